@@ -1,0 +1,3 @@
+//! Stops a service through an escalating ladder inside one deadline.
+
+fn main() {}

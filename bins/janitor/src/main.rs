@@ -1,0 +1,3 @@
+//! Removes the znodes and files that Flink leaves behind.
+
+fn main() {}

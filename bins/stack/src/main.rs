@@ -1,0 +1,3 @@
+//! Deletes a graph of resources in order, durably, without a stampede.
+
+fn main() {}

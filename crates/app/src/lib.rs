@@ -1,0 +1,1 @@
+//! What Winddown's programs share: configuration, telemetry, exit codes.

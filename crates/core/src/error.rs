@@ -1,0 +1,75 @@
+//! The error of a call to a resource, which says what to do next.
+
+use std::time::Duration;
+
+/// What the caller should do about a [`ResourceError`].
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum ErrorClass {
+    /// The fault may pass. The call may also have taken effect, so probe before sending again.
+    Retry,
+    /// The target turned the call away because it is busy. The call had no effect.
+    Overloaded,
+    /// Trying again would not help.
+    GiveUp,
+    /// The resource is not safe to touch. At submission this rejects the whole teardown; later it
+    /// is the same as [`ErrorClass::GiveUp`].
+    Refused,
+}
+
+/// A failed call to a resource. The message is stored and shown, so it must hold no secret.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct ResourceError {
+    class: ErrorClass,
+    message: String,
+    retry_after: Option<Duration>,
+}
+
+impl ResourceError {
+    fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        Self { class, message: message.into(), retry_after: None }
+    }
+
+    /// An error of class [`ErrorClass::Retry`].
+    pub fn retry(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Retry, message)
+    }
+
+    /// An error of class [`ErrorClass::Overloaded`].
+    pub fn overloaded(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Overloaded, message)
+    }
+
+    /// An error of class [`ErrorClass::GiveUp`].
+    pub fn give_up(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::GiveUp, message)
+    }
+
+    /// An error of class [`ErrorClass::Refused`].
+    pub fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorClass::Refused, message)
+    }
+
+    /// Adds the wait that the server asked for, if it asked for one.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
+        self.retry_after = wait;
+        self
+    }
+
+    /// What to do next.
+    pub fn class(&self) -> ErrorClass {
+        self.class
+    }
+
+    /// The cause, for a person.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// The wait that the server asked for.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+}

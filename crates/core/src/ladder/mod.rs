@@ -1,0 +1,1 @@
+//! Stopping rung by rung, inside one deadline.

@@ -1,0 +1,190 @@
+//! How a `type:` and its properties become a [`Resource`].
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::{Properties, PropertyError, Resource, ResourceError};
+
+/// A kind of resource, such as `path` or `http`.
+///
+/// The submitter calls [`describe`](Self::describe) and stores the result. A worker, perhaps on
+/// another machine and of a later release, calls [`build`](Self::build) on what was stored.
+pub trait ResourceType: Send + Sync {
+    /// What a stack file writes after `type:`.
+    fn name(&self) -> &str;
+
+    /// Checks what the user wrote, without changing anything or using the network.
+    ///
+    /// It gives the same description while the thing exists and after it is gone, or a repeated
+    /// `delete` could not recognise its own teardown.
+    fn describe(&self, properties: Properties, origin: &Origin) -> Result<Description, PropertyError>;
+
+    /// Makes the resource from the properties of a description. It must be cheap and do no I/O.
+    ///
+    /// Anyone who can write to the store chooses these properties, so every guard that protects
+    /// the worker's host runs again here or in the resource's calls.
+    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError>;
+}
+
+/// Where a resource was written down.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    directory: PathBuf,
+    on_this_host: bool,
+}
+
+impl Origin {
+    /// A resource of this host, whose relative paths start at `directory`, which is absolute and
+    /// free of symlinks.
+    pub fn new(directory: impl Into<PathBuf>) -> Self {
+        Self { directory: directory.into(), on_this_host: true }
+    }
+
+    /// Marks the resource as belonging to another host, whose files cannot be looked at from here.
+    #[must_use]
+    pub fn elsewhere(mut self) -> Self {
+        self.on_this_host = false;
+        self
+    }
+
+    /// Where relative paths start.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Whether the resource belongs to the host that is describing it.
+    pub fn on_this_host(&self) -> bool {
+        self.on_this_host
+    }
+}
+
+/// What the engine needs to know about a resource before it touches it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Description {
+    /// What [`ResourceType::build`] will get: complete, with absolute paths, and with no secret.
+    pub properties: Properties,
+    /// The target of a resource that names none.
+    pub target: DefaultTarget,
+    /// Whether only a worker on the resource's host may touch it.
+    pub host_bound: bool,
+    /// Whether [`Resource::pin`] can tell the thing from a successor of the same name.
+    pub has_identity: bool,
+    /// What its delete removes, under every name that is known for it.
+    pub footprints: Vec<Footprint>,
+}
+
+impl Description {
+    /// A resource with no identity and no footprint, which any host can reach.
+    pub fn new(properties: Properties, target: DefaultTarget) -> Self {
+        Self { properties, target, host_bound: false, has_identity: false, footprints: Vec::new() }
+    }
+
+    /// Binds the resource to its host: a process, a path, anything behind loopback or a socket.
+    #[must_use]
+    pub fn bound_to_host(mut self, bound: bool) -> Self {
+        self.host_bound = bound;
+        self
+    }
+
+    /// Says that the resource implements [`Resource::pin`].
+    #[must_use]
+    pub fn with_identity(mut self) -> Self {
+        self.has_identity = true;
+        self
+    }
+
+    /// Adds a footprint.
+    #[must_use]
+    pub fn with_footprint(mut self, footprint: Footprint) -> Self {
+        self.footprints.push(footprint);
+        self
+    }
+}
+
+/// The thing that a resource's delete loads, unless the stack names another.
+#[derive(Clone, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum DefaultTarget {
+    /// A server, by a name such as its origin. All workers share one adaptive limit for it.
+    Shared(String),
+    /// The worker's own machine. Each worker runs so many at once, without asking the store.
+    Local {
+        /// Usually the resource type's name.
+        name: String,
+        /// How many deletes one worker runs at once.
+        concurrency: u32,
+    },
+}
+
+impl DefaultTarget {
+    /// A [`DefaultTarget::Local`].
+    pub fn local(name: impl Into<String>, concurrency: u32) -> Self {
+        Self::Local { name: name.into(), concurrency }
+    }
+
+    /// The target's name.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Shared(name) | Self::Local { name, .. } => name,
+        }
+    }
+}
+
+/// A place in a hierarchy. Deleting it removes every footprint that begins with its segments, so a
+/// plan is refused if one of those must survive.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Footprint(Vec<String>);
+
+impl Footprint {
+    /// The place `segments` in the hierarchy `space`, such as `"file"` or a server's origin.
+    pub fn new<S: Into<String>>(space: impl Into<String>, segments: impl IntoIterator<Item = S>) -> Self {
+        Self(std::iter::once(space.into()).chain(segments.into_iter().map(Into::into)).collect())
+    }
+
+    /// Whether `other` is this place or lies inside it. Such footprints sort directly after it.
+    pub fn contains(&self, other: &Self) -> bool {
+        other.0.starts_with(&self.0)
+    }
+}
+
+/// The resource types that a program knows, by name.
+#[derive(Clone, Default)]
+pub struct Registry {
+    types: BTreeMap<String, Arc<dyn ResourceType>>,
+}
+
+impl Registry {
+    /// A registry with no types.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a type, replacing any of the same name.
+    pub fn register(&mut self, resource_type: impl ResourceType + 'static) -> &mut Self {
+        self.types.insert(resource_type.name().to_owned(), Arc::new(resource_type));
+        self
+    }
+
+    /// Drops every type whose name `keep` rejects.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.types.retain(|name, _| keep(name));
+    }
+
+    /// The type of this name.
+    pub fn get(&self, name: &str) -> Option<&dyn ResourceType> {
+        self.types.get(name).map(Arc::as_ref)
+    }
+
+    /// The names of all types, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.types.keys().map(String::as_str)
+    }
+}
+
+impl std::fmt::Debug for Registry {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.names()).finish()
+    }
+}

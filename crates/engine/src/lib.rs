@@ -1,0 +1,1 @@
+//! The graph, scheduler, target limits and workers of Winddown.

@@ -1,0 +1,1 @@
+//! Flink's HA layouts, verdicts and sweeps.

@@ -1,0 +1,1 @@
+//! Calling and wrapping OCF agents.

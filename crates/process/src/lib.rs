@@ -1,0 +1,1 @@
+//! Linux process trees, signals and bounded commands.

@@ -1,0 +1,1 @@
+//! Winddown's stack file: parse, check, expand.

@@ -1,0 +1,1 @@
+//! Winddown's coordination stores: SQLite, Postgres and ZooKeeper.
