@@ -1,7 +1,120 @@
-//! The `path` resources.
+//! The `path` resource: a file, a directory tree or a symbolic link.
 
-use winddown_core::Registry;
+mod entry;
+mod guard;
+mod identity;
+mod name;
+mod remove;
+#[cfg(test)]
+mod tests;
 
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::Deserialize;
+use winddown_core::{
+    Call, DefaultTarget, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Registry, Resource,
+    ResourceError, ResourceType, async_trait,
+};
+
+use self::entry::Entry;
+use self::guard::Guard;
+use self::remove::Leash;
 use crate::Settings;
 
-pub(crate) fn register(_registry: &mut Registry, _settings: &Settings) {}
+/// Each removal takes a thread, and a disk gains little from more.
+const CONCURRENCY: u32 = 16;
+
+pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
+    registry.register(PathType { guard: Arc::new(Guard::new(settings)) });
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    path: String,
+}
+
+struct PathType {
+    guard: Arc<Guard>,
+}
+
+impl ResourceType for PathType {
+    fn name(&self) -> &str {
+        "path"
+    }
+
+    fn describe(&self, properties: Properties, origin: &Origin) -> Result<Description, PropertyError> {
+        let wrong = |message: String| PropertyError::field("path", message);
+        let path = name::absolute(&properties.parse::<Fields>()?.path, origin).map_err(wrong)?;
+        guard::check_on_any_host(&path).map_err(wrong)?;
+        if origin.on_this_host() {
+            self.guard.check_protected(&path).map_err(wrong)?;
+        }
+        let text = path.to_str().ok_or_else(|| wrong(format!("{} is not UTF-8", path.display())))?;
+        let target = DefaultTarget::local(self.name(), CONCURRENCY);
+        let description = Description::new(Properties::new().with("path", text), target);
+        let footprints = name::footprints(&path, origin).into_iter();
+        Ok(footprints.fold(description.bound_to_host(true).with_identity(), Description::with_footprint))
+    }
+
+    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
+        let path = PathBuf::from(properties.parse::<Fields>()?.path);
+        if !name::is_plain_absolute(&path) {
+            return Err(ResourceError::refused(format!("`{}` is not an absolute path without `..`", path.display())));
+        }
+        guard::check_on_any_host(&path).map_err(ResourceError::refused)?;
+        Ok(Box::new(PathResource { path: path.into(), guard: self.guard.clone() }))
+    }
+}
+
+struct PathResource {
+    path: Arc<Path>,
+    guard: Arc<Guard>,
+}
+
+impl PathResource {
+    /// Runs the guards, finds what holds the name, and hands it to `work` on a thread that may block.
+    async fn with_entry<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Option<Entry<'_>>) -> Result<T, ResourceError> + Send + 'static,
+    ) -> Result<T, ResourceError> {
+        let (path, guard) = (self.path.clone(), self.guard.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            guard.check_roots(&path).and_then(|()| guard.check_protected(&path)).map_err(ResourceError::refused)?;
+            let entry = Entry::find(&path)?;
+            if let Some(entry) = &entry {
+                guard.check_alias(&path, entry.inode()).map_err(ResourceError::refused)?;
+            }
+            work(entry)
+        });
+        task.await.map_err(|error| ResourceError::retry(format!("{}: {error}", self.path.display())))?
+    }
+}
+
+#[async_trait]
+impl Resource for PathResource {
+    async fn pin(&self, _call: &Call) -> Result<Pin, ResourceError> {
+        self.with_entry(|entry| Ok(entry.map_or(Pin::Absent, |entry| Pin::Present(entry.identity().to_string())))).await
+    }
+
+    async fn probe(&self, call: &Call) -> Result<Presence, ResourceError> {
+        let pinned = call.identity().map(str::parse).transpose()?;
+        self.with_entry(move |entry| match entry {
+            None => Ok(Presence::Gone),
+            Some(entry) if entry.is(pinned)? => Ok(Presence::Stopped),
+            Some(_) => Ok(Presence::Replaced),
+        })
+        .await
+    }
+
+    async fn delete(&self, call: &Call) -> Result<Deletion, ResourceError> {
+        let pinned = call.identity().map(str::parse).transpose()?;
+        let (_held_until_cancelled, leash) = Leash::new(call.time_left());
+        self.with_entry(move |entry| match entry {
+            Some(entry) if entry.is(pinned)? => remove::remove(&entry, &leash).map(|()| Deletion::Done),
+            _ => Ok(Deletion::NotFound),
+        })
+        .await
+    }
+}

@@ -1,0 +1,109 @@
+//! HTTP clients that follow no redirect and repeat no request by themselves.
+
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::{Certificate, Client, Identity, redirect, retry};
+use tokio::sync::OnceCell;
+use url::{Host, Url};
+use winddown_core::ResourceError;
+
+use super::reply::causes;
+
+/// Leaves a resource time for further attempts when an address swallows packets.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Whether `url` leads to the machine that asks.
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    match url.host() {
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        Some(Host::Ipv4(address)) => is_own(address.into()),
+        Some(Host::Ipv6(address)) => is_own(address.to_canonical()),
+        None => false,
+    }
+}
+
+/// PEM files for TLS.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tls {
+    /// The authorities to trust in place of the system's.
+    pub(crate) ca_file: Option<PathBuf>,
+    /// The client's certificate chain, and its key too unless `key_file` has that.
+    pub(crate) cert_file: Option<PathBuf>,
+    pub(crate) key_file: Option<PathBuf>,
+}
+
+/// The clients for one set of TLS files, each built when it is first needed.
+#[derive(Debug, Default)]
+pub(crate) struct Clients {
+    tls: Tls,
+    /// By whether the URL is on loopback, then by whether it is `https`.
+    built: [[OnceCell<Client>; 2]; 2],
+}
+
+impl Clients {
+    pub(crate) fn new(tls: Tls) -> Self {
+        Self { tls, built: Default::default() }
+    }
+
+    /// The client for `url`. It uses the standard proxy variables, except for loopback.
+    pub(crate) async fn for_url(&self, url: &Url) -> Result<&Client, ResourceError> {
+        let (is_loopback, is_secure) = (is_loopback(url), url.scheme() == "https");
+        let cell = &self.built[usize::from(is_loopback)][usize::from(is_secure)];
+        cell.get_or_try_init(|| self.build(is_loopback, is_secure)).await.map_err(ResourceError::give_up)
+    }
+
+    async fn build(&self, is_loopback: bool, is_secure: bool) -> Result<Client, String> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("winddown/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .retry(retry::never())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback {
+            builder = builder.no_proxy();
+        }
+        if let Some(file) = &self.tls.ca_file {
+            let authorities = Certificate::from_pem_bundle(&read(file).await?).ok().filter(|found| !found.is_empty());
+            builder =
+                builder.tls_certs_only(authorities.ok_or(format!("{} holds no PEM certificate", file.display()))?);
+        } else if !is_secure {
+            // Plain HTTP must work on a machine with no certificates, where loading them is an error.
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(file) = &self.tls.cert_file {
+            let mut pem = read(file).await?;
+            if let Some(key_file) = &self.tls.key_file {
+                pem.push(b'\n');
+                pem.extend(read(key_file).await?);
+            }
+            let unusable = |_| format!("{} does not come with an unencrypted PEM key and certificate", file.display());
+            builder = builder.identity(Identity::from_pem(&pem).map_err(unusable)?);
+        }
+        builder.build().map_err(|error| format!("cannot set up TLS: {}", causes(&error)))
+    }
+}
+
+async fn read(file: &Path) -> Result<Vec<u8>, String> {
+    let bytes = tokio::fs::read(file).await.map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_this_machine_is_loopback() {
+        let on = |host: &str| is_loopback(&Url::parse(&format!("http://{host}:1/")).unwrap());
+        for host in
+            ["localhost", "LOCALHOST.", "a.localhost", "127.9.0.1", "127.1", "0.0.0.0", "[::1]", "[::ffff:7f00:1]"]
+        {
+            assert!(on(host), "{host}");
+        }
+        for host in ["localhost.test", "notlocalhost", "192.0.2.1", "[2001:db8::1]"] {
+            assert!(!on(host), "{host}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What a server's answer, or the lack of one, means for the next step.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
+use reqwest::{Response, StatusCode};
+use winddown_core::text::printable;
+use winddown_core::{Call, ResourceError};
+
+/// A body up to this size is read to its end, which lets its connection be used again.
+const BODY_LIMIT: usize = 64 * 1024;
+
+/// A reason is stored with each failure and shown on one line.
+const REASON_CHARACTERS: usize = 300;
+
+/// Classes a status that is not the one hoped for.
+pub(crate) fn status_error(status: StatusCode, headers: &HeaderMap, message: String) -> ResourceError {
+    let error = match status.as_u16() {
+        409 | 429 | 503 => ResourceError::overloaded(message),
+        501 | 505 => ResourceError::give_up(message),
+        408 | 423 | 425 | 500..=599 => ResourceError::retry(message),
+        _ => ResourceError::give_up(message),
+    };
+    error.with_retry_after(retry_after(headers))
+}
+
+/// Classes a request that got no answer. `request` names it, as in `DELETE http://…`.
+pub(crate) fn transport_error(request: &str, error: reqwest::Error) -> ResourceError {
+    if error.is_timeout() {
+        return ResourceError::retry(format!("{request}: no answer in time"));
+    }
+    let is_malformed = error.is_builder();
+    let cause = causes(&error.without_url());
+    // The TLS library's error is buried in I/O errors that show only its text.
+    let is_final = is_malformed || cause.contains("invalid peer certificate") || cause.contains("received fatal alert");
+    let message = format!("{request}: {cause}");
+    if is_final { ResourceError::give_up(message) } else { ResourceError::retry(message) }
+}
+
+/// The innermost two causes; the outer ones say only that a request failed.
+pub(super) fn causes(error: &(dyn Error + 'static)) -> String {
+    let chain: Vec<_> = std::iter::successors(Some(error), |&error| error.source()).map(ToString::to_string).collect();
+    chain[chain.len().saturating_sub(2)..].join(": ")
+}
+
+/// The `Retry-After` header, as seconds or as a date by the server's own clock.
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let wait = match text(RETRY_AFTER)?.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).unwrap_or_default(),
+    };
+    Some(wait.min(Call::MAX_TIME))
+}
+
+/// The beginning of the body, as far as it arrives.
+pub(crate) async fn body_start(response: &mut Response) -> String {
+    let mut body = Vec::new();
+    while body.len() < BODY_LIMIT
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    String::from_utf8_lossy(&body).into_owned()
+}
+
+/// A server's words as one short line that is safe on a terminal.
+pub(crate) fn reason(body: &str) -> String {
+    let mut line = body.split_whitespace().collect::<Vec<_>>().join(" ");
+    if let Some((end, _)) = line.char_indices().nth(REASON_CHARACTERS) {
+        line.replace_range(end.., "…");
+    }
+    printable(&line).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use winddown_core::ErrorClass::{GiveUp, Overloaded, Retry};
+
+    use super::*;
+
+    #[test]
+    fn a_status_says_what_to_do_next() {
+        for (codes, class) in [([409, 429, 503], Overloaded), ([408, 500, 504], Retry), ([400, 403, 501], GiveUp)] {
+            for status in codes.map(|code| StatusCode::from_u16(code).unwrap()) {
+                assert_eq!(status_error(status, &HeaderMap::new(), String::new()).class(), class, "{status}");
+            }
+        }
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_by_the_servers_clock() {
+        let seconds = |value: &str| {
+            let headers = [(RETRY_AFTER, value), (DATE, "Sun, 06 Nov 1994 08:49:00 GMT")];
+            let headers = headers.into_iter().map(|(name, value)| (name, value.parse().unwrap())).collect();
+            retry_after(&headers).map(|wait| wait.as_secs())
+        };
+        assert_eq!(seconds("120"), Some(120));
+        assert_eq!(seconds("Sun, 06 Nov 1994 08:49:37 GMT"), Some(37));
+        assert_eq!(seconds("Sun, 06 Nov 1994 08:00:00 GMT"), Some(0));
+        assert_eq!(seconds("99999999999999"), Some(Call::MAX_TIME.as_secs()));
+        assert_eq!([seconds("-1"), seconds("soon"), seconds("NaN"), seconds("inf")], [None; 4]);
+    }
+
+    #[test]
+    fn a_reason_is_one_short_printable_line() {
+        assert_eq!(reason("in use\r\n by \x1b[2Jyou\n"), "in use by \\u{1b}[2Jyou");
+        assert_eq!(reason(&"é".repeat(5000)).chars().count(), REASON_CHARACTERS + 1);
+    }
+}
