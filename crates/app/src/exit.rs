@@ -1,0 +1,72 @@
+//! How a program ends.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use winddown_core::text::printable;
+
+use crate::note;
+
+/// The exit codes of all three programs.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Exit {
+    /// Done.
+    Done = 0,
+    /// Ran, but something failed, is blocked or was abandoned; or it was cancelled or interrupted.
+    Failed = 1,
+    /// Bad usage or input; nothing was touched.
+    Usage = 2,
+    /// The store or ZooKeeper could not be reached, or refused us.
+    Unreachable = 3,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// Why a program ends early, and with which code.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    exit: Exit,
+    message: String,
+}
+
+impl Failure {
+    /// Ends with [`Exit::Failed`].
+    pub fn failed(message: impl Display) -> Self {
+        Self { exit: Exit::Failed, message: message.to_string() }
+    }
+
+    /// Ends with [`Exit::Usage`].
+    pub fn usage(message: impl Display) -> Self {
+        Self { exit: Exit::Usage, message: message.to_string() }
+    }
+
+    /// Ends with [`Exit::Unreachable`].
+    pub fn unreachable(message: impl Display) -> Self {
+        Self { exit: Exit::Unreachable, message: message.to_string() }
+    }
+
+    /// The code to end with.
+    pub fn exit(&self) -> Exit {
+        self.exit
+    }
+}
+
+/// Turns a command's result into `main`'s, reporting a failure on standard error.
+pub fn conclude(result: Result<Exit, Failure>) -> ExitCode {
+    let exit = result.unwrap_or_else(|failure| {
+        let lines: Vec<_> = failure.message.lines().map(printable).collect();
+        if crate::telemetry::logs_are_json() {
+            tracing::error!(exit = failure.exit as u8, "{}", lines.join("\n"));
+        } else {
+            note(format_args!("error: {}", lines.join("\n")));
+        }
+        failure.exit
+    });
+    exit.into()
+}
