@@ -1,0 +1,5 @@
+//! Benchmarks of the agent.
+
+use winddown_integration::measure::Bench;
+
+pub(crate) async fn run(_bench: &Bench) {}
