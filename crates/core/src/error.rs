@@ -24,16 +24,24 @@ pub struct ResourceError {
     class: ErrorClass,
     message: String,
     retry_after: Option<Duration>,
+    ends_delete: bool,
 }
 
 impl ResourceError {
     fn new(class: ErrorClass, message: impl Into<String>) -> Self {
-        Self { class, message: message.into(), retry_after: None }
+        Self { class, message: message.into(), retry_after: None, ends_delete: false }
     }
 
     /// An error of class [`ErrorClass::Retry`].
     pub fn retry(message: impl Into<String>) -> Self {
         Self::new(ErrorClass::Retry, message)
+    }
+
+    /// What a probe answers when it sees that an accepted delete has failed: an error of class
+    /// [`ErrorClass::Retry`] after which the delete is sent again. After any other passing error
+    /// the engine takes the delete to be still under way, and goes on probing.
+    pub fn delete_failed(message: impl Into<String>) -> Self {
+        Self { ends_delete: true, ..Self::retry(message) }
     }
 
     /// An error of class [`ErrorClass::Overloaded`].
@@ -61,6 +69,11 @@ impl ResourceError {
     /// What to do next.
     pub fn class(&self) -> ErrorClass {
         self.class
+    }
+
+    /// Whether this came from [`ResourceError::delete_failed`].
+    pub fn ends_delete(&self) -> bool {
+        self.ends_delete
     }
 
     /// The cause, for a person.
