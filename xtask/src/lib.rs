@@ -1,5 +1,6 @@
 //! The part of the project's automation that the test harness uses too.
 
+pub mod demo;
 pub mod images;
 pub mod shell;
 

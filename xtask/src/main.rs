@@ -1,25 +1,51 @@
 //! The project's automation: `cargo xtask`.
 
-use std::process::ExitCode;
+mod cargo;
+mod suite;
 
-use xtask::{Result, images};
+use std::process::{Command, ExitCode};
+
+use cargo::Profile;
+use xtask::shell::run;
+use xtask::{Result, demo, images};
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  demo                      start a small real environment on loopback and tear it down
+  test                      run every test, then the benchmarks at a small size (needs Docker)
+  images [NAME…]            build the tests' container images, where they have changed
+  bench [NAME…] [--small]   measure Winddown beside its peers";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let result = match arguments.split_first() {
-        Some((task, names)) if task == "images" => build_images(names),
-        _ => Err("usage: cargo xtask images [NAME…]".into()),
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let result = match arguments[..] {
+        ["demo"] => Profile::Dev.build(&["--bin", "winddown-stack"]).and_then(|programs| demo::run(&programs)),
+        ["test"] => suite::run(),
+        ["images"] => images::ensure_all().map(|images| println!("{}", images.join("\n"))),
+        ["images", ref names @ ..] => {
+            names.iter().try_for_each(|name| images::ensure(name).map(|tag| println!("{tag}")))
+        }
+        ["bench", ref arguments @ ..] => bench(arguments),
+        ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
     };
-    result.map_or_else(
-        |error| {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
+    if let Err(error) = result {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }
 
-fn build_images(names: &[String]) -> Result {
-    let names = if names.is_empty() { images::names()? } else { names.to_vec() };
-    names.iter().try_for_each(|name| images::ensure(name).map(|image| println!("{image}")))
+/// Small sizes give no figures worth having, so they do without an optimised build.
+fn bench(arguments: &[&str]) -> Result {
+    let profile = if arguments.contains(&"--small") { Profile::Dev } else { Profile::Release };
+    run(Command::new(profile.build(&["--bins"])?.join("bench")).args(arguments).current_dir(xtask::shell::root()))
 }

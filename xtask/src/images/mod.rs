@@ -26,8 +26,7 @@ fn definitions() -> PathBuf {
     root().join("integration/images")
 }
 
-/// The names of all images.
-pub fn names() -> Result<Vec<String>> {
+fn names() -> Result<Vec<String>> {
     let directories = sorted_entries(&definitions())?.into_iter().filter(|path| path.is_dir());
     Ok(directories.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
 }
@@ -36,6 +35,13 @@ pub fn names() -> Result<Vec<String>> {
 pub fn require_docker() -> Result {
     let advice = "the tests run real servers in containers, and no Docker engine answers; install or start Docker";
     output(Command::new("docker").arg("version")).map(drop).map_err(|error| format!("{advice}\n{error}").into())
+}
+
+/// [`ensure`] for every image, side by side.
+pub fn ensure_all() -> Result<Vec<String>> {
+    let builds: Vec<_> = names()?.into_iter().map(|name| std::thread::spawn(move || ensure(&name))).collect();
+    let results: Vec<_> = builds.into_iter().map(|build| build.join()).collect();
+    results.into_iter().map(|result| result.map_err(|_| "a build panicked")?).collect()
 }
 
 /// Builds an image unless it is up to date, and returns its `name:tag`. Several processes may ask at once.

@@ -1,0 +1,83 @@
+//! `cargo xtask test`.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::process::Command;
+use std::sync::Mutex;
+use std::thread;
+use std::time::Instant;
+
+use xtask::shell::{Scratch, output, root};
+use xtask::{Result, images};
+
+use crate::cargo::{Profile, cargo};
+
+/// Built in one call, because the tests' features would otherwise make cargo build shared crates twice.
+const TARGETS: [&str; 3] = ["--bins", "--tests", "--examples"];
+/// Tests mostly wait for servers and deadlines, so two groups of four keep even two cores busy.
+const GROUPS_AT_ONCE: usize = 2;
+const THREADS_IN_A_GROUP: &str = "4";
+
+pub(crate) fn run() -> Result {
+    images::require_docker()?;
+    let images = thread::spawn(images::ensure_all);
+    let programs = Profile::Dev.build(&TARGETS);
+    images.join().map_err(|_| "building the images panicked")??;
+    let mut bench = Command::new(programs?.join("bench"));
+    bench.arg("--small").current_dir(root());
+
+    let mut groups: Vec<_> = test_targets()?.into_iter().map(|name| (tests(&["--test", &name]), name)).collect();
+    groups.push((tests(&["--lib", "--bins"]), "unit tests".to_owned()));
+    groups.push((tests(&["--doc"]), "documentation tests".to_owned()));
+    groups.push((bench, "benchmarks, at a small size".to_owned()));
+
+    let queue = Mutex::new(groups.into_iter());
+    let next = || queue.lock().ok()?.next();
+    let failures = || -> Vec<String> {
+        std::iter::from_fn(next).filter_map(|(command, name)| (!passes(command, &name)).then_some(name)).collect()
+    };
+    let failed: Vec<String> = thread::scope(|scope| {
+        let runners: Vec<_> = (0..GROUPS_AT_ONCE).map(|_| scope.spawn(failures)).collect();
+        runners.into_iter().flat_map(|runner| runner.join().unwrap_or_else(|_| vec!["xtask itself".into()])).collect()
+    });
+    if failed.is_empty() { Ok(()) } else { Err(format!("these failed: {}", failed.join("; ")).into()) }
+}
+
+fn tests(selection: &[&str]) -> Command {
+    let mut command = cargo("test");
+    command.arg("--no-fail-fast").args(selection);
+    if std::env::var_os("RUST_TEST_THREADS").is_none() {
+        command.env("RUST_TEST_THREADS", THREADS_IN_A_GROUP);
+    }
+    command
+}
+
+/// The names of the workspace's test binaries, from cargo's report of the build.
+fn test_targets() -> Result<BTreeSet<String>> {
+    let report = output(cargo("build").args(TARGETS).args(["--message-format", "json"]))?;
+    let name = |line: &str| {
+        let (_, target) = line.split_once(r#""kind":["test"]"#)?;
+        Some(target.split_once(r#""name":""#)?.1.split_once('"')?.0.to_owned())
+    };
+    let names: BTreeSet<_> = report.lines().filter_map(name).collect();
+    if names.is_empty() { Err("cargo's report names no test binary".into()) } else { Ok(names) }
+}
+
+/// Runs one group, and prints its output in one piece.
+fn passes(command: Command, name: &str) -> bool {
+    eprintln!("running {name}");
+    let started = Instant::now();
+    let (has_passed, text) = merged_output(command).unwrap_or_else(|error| (false, format!("{error}\n")));
+    let verdict = if has_passed { "passed" } else { "FAILED" };
+    println!("{text}{name}: {verdict} in {} s\n", started.elapsed().as_secs());
+    has_passed
+}
+
+/// Through a file, because a process that a failed test left behind would hold a pipe open.
+fn merged_output(mut command: Command) -> Result<(bool, String)> {
+    let scratch = Scratch::inside(&std::env::temp_dir())?;
+    let path = scratch.path().join("output");
+    let file = File::create(&path)?;
+    let status = command.stdout(file.try_clone()?).stderr(file).status()?;
+    Ok((status.success(), String::from_utf8_lossy(&std::fs::read(path)?).into_owned()))
+}
