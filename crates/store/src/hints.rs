@@ -8,6 +8,9 @@ use winddown_core::store::{Key, Operation, Transaction, Version};
 
 use crate::support::lock;
 
+/// Past this many, all are forgotten, which costs each a read.
+const MAX_CONFIRMED: usize = 1024;
+
 #[derive(Default)]
 pub(crate) struct Waiters(Mutex<Table>);
 
@@ -15,6 +18,8 @@ pub(crate) struct Waiters(Mutex<Table>);
 struct Table {
     next_ticket: u64,
     by_key: HashMap<Key, Vec<Waiter>>,
+    /// Versions that a wait has seen for itself, and that no hint has contradicted since.
+    confirmed: HashMap<Key, Option<Version>>,
 }
 
 /// Dropping a waiter wakes its caller.
@@ -31,9 +36,22 @@ struct Registration<'a> {
     ticket: u64,
 }
 
+impl Registration<'_> {
+    fn confirm(&self, version: Option<Version>) {
+        let mut table = lock(&self.waiters.0);
+        // A waiter that is gone was woken by a hint, which may be newer than its look.
+        if table.by_key.get(self.key).is_some_and(|waiters| waiters.iter().any(|waiter| waiter.ticket == self.ticket)) {
+            if table.confirmed.len() >= MAX_CONFIRMED {
+                table.confirmed.clear();
+            }
+            table.confirmed.insert(self.key.clone(), version);
+        }
+    }
+}
+
 impl Drop for Registration<'_> {
     fn drop(&mut self) {
-        self.waiters.wake_where(self.key, |waiter| waiter.ticket == self.ticket);
+        lock(&self.waiters.0).wake_where(self.key, |waiter| waiter.ticket == self.ticket);
     }
 }
 
@@ -49,18 +67,35 @@ impl Waiters {
         look: impl Future<Output = Result<Option<Version>, E>>,
     ) {
         let (wake, woken) = oneshot::channel();
-        let _registration = {
+        let registration = {
             let mut table = lock(&self.0);
             table.next_ticket += 1;
             let ticket = table.next_ticket;
             table.by_key.entry(key.clone()).or_default().push(Waiter { ticket, seen, _wake: wake });
             Registration { waiters: self, key, ticket }
         };
-        let differs = async { look.await.is_ok_and(|current| current != seen) };
+        let differs = async {
+            let Ok(current) = look.await else { return false };
+            if current == seen {
+                registration.confirm(seen);
+            }
+            current != seen
+        };
         tokio::select! {
             _ = woken => {}
             true = differs => {}
         }
+    }
+
+    /// Whether a backend that hears of all changes may skip the look. An idle worker asks about
+    /// the same version again and again.
+    pub(crate) fn is_confirmed(&self, key: &Key, version: Option<Version>) -> bool {
+        lock(&self.0).confirmed.get(key) == Some(&version)
+    }
+
+    /// For when changes may have gone unheard.
+    pub(crate) fn forget_confirmed(&self) {
+        lock(&self.0).confirmed.clear();
     }
 
     /// The keys that someone waits for.
@@ -74,7 +109,11 @@ impl Waiters {
 
     /// Wakes those who saw another version of `key` than `current`.
     pub(crate) fn observe(&self, key: &Key, current: Option<Version>) {
-        self.wake_where(key, |waiter| waiter.seen != current);
+        let mut table = lock(&self.0);
+        table.wake_where(key, |waiter| waiter.seen != current);
+        if table.confirmed.get(key).is_some_and(|confirmed| *confirmed != current) {
+            table.confirmed.remove(key);
+        }
     }
 
     /// Wakes those whose keys a transaction wrote, given the versions of its puts.
@@ -88,13 +127,14 @@ impl Waiters {
             }
         }
     }
+}
 
-    fn wake_where(&self, key: &Key, is_due: impl Fn(&Waiter) -> bool) {
-        let mut table = lock(&self.0);
-        let Some(waiters) = table.by_key.get_mut(key) else { return };
+impl Table {
+    fn wake_where(&mut self, key: &Key, is_due: impl Fn(&Waiter) -> bool) {
+        let Some(waiters) = self.by_key.get_mut(key) else { return };
         waiters.retain(|waiter| !is_due(waiter));
         if waiters.is_empty() {
-            table.by_key.remove(key);
+            self.by_key.remove(key);
         }
     }
 }

@@ -13,10 +13,18 @@
 pub mod conformance;
 mod guarded;
 mod hints;
+#[cfg(any(feature = "postgres", feature = "zookeeper"))]
+mod network;
+#[cfg(feature = "postgres")]
+#[doc(hidden)]
+pub mod postgres;
 mod redact;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod support;
+#[cfg(feature = "zookeeper")]
+#[doc(hidden)]
+pub mod zookeeper;
 
 use std::sync::Arc;
 
@@ -39,6 +47,10 @@ pub async fn open(url: &str) -> Result<Arc<dyn CoordinationStore>, StoreError> {
     match url.split_once(':').map(|(scheme, _)| scheme) {
         #[cfg(feature = "sqlite")]
         Some("sqlite") => Ok(guarded::guard(sqlite::SqliteStore::open(url).await?, "sqlite", sqlite::CALL_TIME, url)),
+        #[cfg(feature = "postgres")]
+        Some("postgres" | "postgresql") => network::open(postgres::PostgresStore::open(url), "postgres", url).await,
+        #[cfg(feature = "zookeeper")]
+        Some("zk") => network::open(zookeeper::ZooKeeperStore::open(url), "zookeeper", url).await,
         _ => Err(support::invalid(format!(
             "`{}` is not the address of a store that this build supports; write sqlite:///abs/file.db, \
              postgres://user@host/database or zk://host:2181/path",

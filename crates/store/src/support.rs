@@ -15,6 +15,10 @@ pub(crate) fn unavailable(message: impl Into<String>) -> StoreError {
     StoreError::new(StoreErrorKind::Unavailable, message)
 }
 
+pub(crate) fn denied(message: impl Into<String>) -> StoreError {
+    StoreError::new(StoreErrorKind::Denied, message)
+}
+
 pub(crate) fn damaged(message: impl Into<String>) -> StoreError {
     StoreError::new(StoreErrorKind::Damaged, message)
 }

@@ -1,0 +1,72 @@
+//! The znodes of a store, under its root.
+//!
+//! ```text
+//! format                   "winddown 1"
+//! keys/<directory>/<name>  a key; a directory is a container that goes with its last key
+//! sessions/<id>            an ephemeral for each session
+//! ```
+
+use winddown_core::store::{FORMAT_VERSION, Key, SessionId, StoreError, Version};
+use zookeeper_client::{Client, CreateMode, Error, Stat};
+
+use super::Ensemble;
+use crate::support::{check_format, damaged};
+
+const FORMAT: &str = "/format";
+const FORMAT_PREFIX: &str = "winddown ";
+pub(super) const KEYS: &str = "/keys";
+const SESSIONS: &str = "/sessions";
+
+pub(super) fn directory_path(directory: &str) -> String {
+    format!("{KEYS}/{directory}")
+}
+
+pub(super) fn key_path(key: &Key) -> String {
+    format!("{KEYS}/{key}")
+}
+
+pub(super) fn session_path(id: &SessionId) -> String {
+    format!("{SESSIONS}/{id}")
+}
+
+pub(super) fn version_of(stat: &Stat) -> Version {
+    Version::from_raw(stat.version.into())
+}
+
+/// Checks the store's format, having made the store if it was not there.
+pub(super) async fn prepare(ensemble: &Ensemble, client: &Client) -> Result<(), StoreError> {
+    let read = async || match tokio::join!(client.sync("/"), client.get_data(FORMAT)) {
+        (Err(error), _) => Err(error),
+        (_, answer) => answer.map(|(format, _)| format),
+    };
+    let format = match read().await {
+        Err(Error::NoNode) => match create(ensemble, client).await {
+            // Someone else may have come first.
+            Ok(()) | Err(Error::NodeExists) => read().await,
+            Err(error) => Err(error),
+        },
+        format => format,
+    };
+    let format = match format {
+        Err(Error::NoNode) => Vec::new(),
+        format => format.map_err(|error| ensemble.explain(&error))?,
+    };
+    let version = str::from_utf8(&format).ok().and_then(|format| format.strip_prefix(FORMAT_PREFIX)?.parse().ok());
+    let foreign = || damaged(format!("{ensemble:?} holds something that is not a Winddown store; choose another path"));
+    check_format(&format!("the store in {ensemble:?}"), version.ok_or_else(foreign)?)
+}
+
+async fn create(ensemble: &Ensemble, client: &Client) -> Result<(), Error> {
+    let options = CreateMode::Persistent.with_acls(ensemble.acls());
+    // An administrator may have made the root under a parent in which we can create nothing.
+    if client.check_stat("/").await?.is_none() {
+        let outside = client.clone().chroot("/").map_err(|_| Error::BadArguments(&"cannot leave the chroot"))?;
+        outside.mkdir(ensemble.chroot(), &options).await?;
+    }
+    let mut writer = client.new_multi_writer();
+    writer.add_create(FORMAT, format!("{FORMAT_PREFIX}{FORMAT_VERSION}").as_bytes(), &options)?;
+    writer.add_create(KEYS, &[], &options)?;
+    writer.add_create(SESSIONS, &[], &options)?;
+    writer.commit().await?;
+    Ok(())
+}
