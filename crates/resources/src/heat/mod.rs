@@ -1,7 +1,26 @@
-//! The `heat` resources.
+//! OpenStack Heat: the `heat-stack` and `heat-group` resources, and [`import`], which reads a live
+//! stack into a stack file.
+
+mod access;
+mod api;
+mod group;
+mod import;
+mod location;
+mod progress;
+mod replies;
+mod stack;
+mod template;
+
+use std::sync::Arc;
 
 use winddown_core::Registry;
 
+use self::access::Clouds;
+pub use self::access::Source;
+pub use self::import::{Import, ImportError, import};
 use crate::Settings;
 
-pub(crate) fn register(_registry: &mut Registry, _settings: &Settings) {}
+pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
+    let clouds = Arc::new(Clouds::new(settings.clone()));
+    registry.register(stack::StackType(clouds.clone())).register(group::GroupType(clouds));
+}

@@ -1,0 +1,220 @@
+//! Heat's REST API. `None` always means that Heat itself said "no such stack".
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{ACCEPT, LOCATION};
+use reqwest::{Method, Response, StatusCode};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use url::Url;
+use winddown_core::{Call, ErrorClass, ResourceError};
+
+use super::access::{Cloud, Grant};
+use super::replies::{Engine, Fault, Stack, StackId, Tree, time};
+use crate::http::reply::{body_start, status_error, transport_error};
+
+/// Longer than the 60 s that Heat's API waits for an engine, so that its own message arrives.
+const REQUEST_TIME: Duration = Duration::from_secs(90);
+
+/// Heat cuts this to the depth that it allows.
+const EVERY_LEVEL: (&str, &str) = ("nested_depth", "100");
+
+pub(super) fn request_time(call: &Call) -> Duration {
+    REQUEST_TIME.min(call.time_left())
+}
+
+pub(super) fn appended<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+/// One resource's, or one import's, way to its Heat.
+pub(super) struct Heat {
+    cloud: Arc<Cloud>,
+    endpoint: OnceLock<Url>,
+}
+
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    method: &'a Method,
+    path: &'a [&'a str],
+    query: &'a [(&'a str, &'a str)],
+    body: Option<&'a Value>,
+}
+
+impl<'a> Request<'a> {
+    fn get(path: &'a [&'a str], query: &'a [(&'a str, &'a str)]) -> Self {
+        Self { method: &Method::GET, path, query, body: None }
+    }
+}
+
+impl Heat {
+    pub(super) fn new(cloud: Arc<Cloud>) -> Self {
+        Self { cloud, endpoint: OnceLock::new() }
+    }
+
+    /// The URL of the project's stacks.
+    pub(super) async fn endpoint(&self, call: &Call) -> Result<Url, ResourceError> {
+        Ok(self.grant(None, call).await?.endpoint)
+    }
+
+    /// Resolves a name to the live stack that has it, or an id to its stack, even a deleted one.
+    pub(super) async fn find(&self, name_or_id: &str, call: &Call) -> Result<Option<StackId>, ResourceError> {
+        let Some(response) = self.send(Request::get(&["stacks", name_or_id], &[]), call).await? else {
+            return Ok(None);
+        };
+        let found = response.headers().get(LOCATION).and_then(|link| StackId::from_link(link.to_str().ok()?));
+        let found = found.filter(|stack| stack.name == name_or_id || stack.id.eq_ignore_ascii_case(name_or_id));
+        found.map(Some).ok_or_else(|| unexpected(&response, "lead to the stack"))
+    }
+
+    pub(super) async fn stack(&self, stack: &StackId, call: &Call) -> Result<Option<Stack>, ResourceError> {
+        let query = [("resolve_outputs", "false")];
+        self.read(Request::get(&["stacks", &stack.name, &stack.id], &query), "/stack", call).await
+    }
+
+    pub(super) async fn tree(&self, stack: &StackId, call: &Call) -> Result<Option<Tree>, ResourceError> {
+        let path = ["stacks", &stack.name, &stack.id, "resources"];
+        Ok(self.read(Request::get(&path, &[EVERY_LEVEL]), "/resources", call).await?.map(Tree::new))
+    }
+
+    /// The stack's `template` or `environment`.
+    pub(super) async fn document(
+        &self,
+        stack: &StackId,
+        name: &str,
+        call: &Call,
+    ) -> Result<Option<Value>, ResourceError> {
+        self.read(Request::get(&["stacks", &stack.name, &stack.id, name], &[]), "", call).await
+    }
+
+    /// When the stack's latest action began, by Heat's clock.
+    pub(super) async fn action_start(&self, stack: &StackId, call: &Call) -> Result<Option<SystemTime>, ResourceError> {
+        let path = ["stacks", &stack.name, &stack.id, "events"];
+        let query =
+            [("resource_name", &*stack.name), ("resource_status", "IN_PROGRESS"), ("sort_dir", "desc"), ("limit", "1")];
+        let events: Option<Value> = self.read(Request::get(&path, &query), "/events", call).await?;
+        Ok(events.and_then(|events| time(events[0]["event_time"].as_str()?)))
+    }
+
+    /// Heat's default policy shows these to administrators only.
+    pub(super) async fn engines(&self, call: &Call) -> Result<Option<Vec<Engine>>, ResourceError> {
+        self.read(Request::get(&["services"], &[]), "/services", call).await
+    }
+
+    pub(super) async fn delete(&self, stack: &StackId, call: &Call) -> Result<Option<()>, ResourceError> {
+        self.change(&Method::DELETE, stack, None, call).await
+    }
+
+    /// Updates the stack with one parameter changed and all else kept.
+    pub(super) async fn set_parameter(
+        &self,
+        stack: &StackId,
+        (name, value): (&str, u64),
+        call: &Call,
+    ) -> Result<Option<()>, ResourceError> {
+        self.change(&Method::PATCH, stack, Some(&json!({ "parameters": { name: value.to_string() } })), call).await
+    }
+
+    async fn change(
+        &self,
+        method: &Method,
+        stack: &StackId,
+        body: Option<&Value>,
+        call: &Call,
+    ) -> Result<Option<()>, ResourceError> {
+        match self.send(Request { method, path: &["stacks", &stack.name, &stack.id], query: &[], body }, call).await? {
+            Some(response) if !response.status().is_success() => Err(unexpected(&response, "accept the request")),
+            response => Ok(response.map(drop)),
+        }
+    }
+
+    async fn read<T: DeserializeOwned>(
+        &self,
+        request: Request<'_>,
+        pointer: &str,
+        call: &Call,
+    ) -> Result<Option<T>, ResourceError> {
+        let Some(response) = self.send(request, call).await? else { return Ok(None) };
+        let (named, unreadable) = (format!("GET {}", response.url()), unexpected(&response, "have the expected form"));
+        let body = response.bytes().await.map_err(|error| patient(transport_error(&named, error), call))?;
+        let reply: Option<Value> = serde_json::from_slice(&body).ok();
+        reply.and_then(|reply| T::deserialize(reply.pointer(pointer)?).ok()).map(Some).ok_or(unreadable)
+    }
+
+    async fn send(&self, request: Request<'_>, call: &Call) -> Result<Option<Response>, ResourceError> {
+        let answer = self.exchange(request, call).await;
+        if request.method == Method::GET { answer.map_err(|error| patient(error, call)) } else { answer }
+    }
+
+    async fn exchange(&self, request: Request<'_>, call: &Call) -> Result<Option<Response>, ResourceError> {
+        let grant = self.grant(None, call).await?;
+        let mut url = appended(&grant.endpoint, request.path.iter().copied());
+        let named = format!("{} {url}", request.method);
+        if !request.query.is_empty() {
+            url.query_pairs_mut().extend_pairs(request.query);
+        }
+        let client = self.cloud.clients.for_url(&url).await?;
+        let send_with = async |grant: &Grant| {
+            let mut builder = client.request(request.method.clone(), url.clone()).header(ACCEPT, "application/json");
+            if let Some(token) = &grant.token {
+                builder = builder.header("x-auth-token", token);
+            }
+            if let Some(traceparent) = call.traceparent() {
+                builder = builder.header("traceparent", traceparent);
+            }
+            if let Some(body) = request.body {
+                builder = builder.json(body);
+            }
+            builder.timeout(request_time(call)).send().await.map_err(|error| transport_error(&named, error))
+        };
+        let mut response = send_with(&grant).await?;
+        if response.status() == StatusCode::UNAUTHORIZED && grant.token.is_some() {
+            // A token can be revoked at any time. Heat turned the request away unread.
+            response = send_with(&self.grant(Some(&grant), call).await?).await?;
+        }
+        let status = response.status();
+        if status.is_success() || status.is_redirection() {
+            return Ok(Some(response));
+        }
+        let fault = Fault::read(&body_start(&mut response).await);
+        if status == StatusCode::NOT_FOUND && fault.is_not_found() {
+            return Ok(None);
+        }
+        let reason = match status {
+            StatusCode::UNAUTHORIZED if grant.token.is_none() => {
+                "this Heat needs Keystone: name a cloud or a connection in place of the endpoint".to_owned()
+            }
+            _ => fault.reason(),
+        };
+        Err(status_error(status, response.headers(), format!("{named}: {status}: {reason}")))
+    }
+
+    async fn grant(&self, rejected: Option<&Grant>, call: &Call) -> Result<Grant, ResourceError> {
+        let grant = self.cloud.grant(rejected, call).await.map_err(|error| patient(error, call))?;
+        let first = self.endpoint.get_or_init(|| grant.endpoint.clone());
+        if *first != grant.endpoint {
+            // There the stack would look as if it were gone.
+            return Err(ResourceError::give_up(format!("Keystone moved Heat from {first} to {}", grant.endpoint)));
+        }
+        Ok(grant)
+    }
+}
+
+/// A pinned stack's Heat has answered before, so its address is right and an outage is worth sitting
+/// out: restarting Heat takes longer than a resource's attempts last. Only for calls with no effect.
+fn patient(error: ResourceError, call: &Call) -> ResourceError {
+    if error.class() == ErrorClass::Retry && call.identity().is_some() {
+        return ResourceError::overloaded(error.message()).with_retry_after(error.retry_after());
+    }
+    error
+}
+
+fn unexpected(response: &Response, expected: &str) -> ResourceError {
+    let (url, status) = (response.url(), response.status());
+    ResourceError::give_up(format!("{url} answered {status}, which does not {expected}; is this Heat's endpoint?"))
+}
