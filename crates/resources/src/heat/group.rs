@@ -185,7 +185,7 @@ impl HeatGroup {
                 let Some(stack) = self.stack(id, call).await? else { return Ok((None, false)) };
                 let is_working = (stack.status.is_in_progress() || stack.status.is_failed())
                     && progress.observe(heat, (id, &stack), call).await? == Activity::Working;
-                Ok((Some(stack), is_working))
+                Ok::<_, ResourceError>((Some(stack), is_working))
             };
             match look.await {
                 Ok((stack, false)) => return Ok(stack),
