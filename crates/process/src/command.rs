@@ -1,0 +1,217 @@
+//! Running a program without trusting it to end, to be brief, or to close its pipes.
+
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+use winddown_core::ladder::Signal;
+
+use crate::identity::{Entry, ends_within};
+use crate::{Process, ProcessError, Tree};
+
+/// The end of each stream is kept, up to so many bytes.
+const KEPT_BYTES: usize = 1 << 20;
+/// So many characters from the end of standard error go into a message.
+const QUOTED_CHARACTERS: usize = 400;
+
+/// A program with its arguments. No shell reads them.
+#[derive(Clone, Default)]
+pub struct Command {
+    arguments: Vec<OsString>,
+    directory: Option<PathBuf>,
+    variables: Vec<(OsString, OsString)>,
+    echo: bool,
+}
+
+impl Command {
+    /// The program and then its arguments.
+    pub fn new(arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        Self { arguments: arguments.into_iter().map(|item| item.as_ref().to_owned()).collect(), ..Self::default() }
+    }
+
+    /// Runs it in this directory, which is also where a program such as `./stop` is looked for.
+    #[must_use]
+    pub fn directory(mut self, directory: impl Into<PathBuf>) -> Self {
+        self.directory = Some(directory.into());
+        self
+    }
+
+    /// Adds to the environment that it inherits. The last value of a name wins.
+    #[must_use]
+    pub fn variables(mut self, pairs: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>) -> Self {
+        self.variables.extend(pairs.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// Also copies its output, as it comes, to the caller's own standard output and error.
+    #[must_use]
+    pub fn echo(mut self, echo: bool) -> Self {
+        self.echo = echo;
+        self
+    }
+
+    fn name(&self) -> String {
+        self.arguments.first().map(|program| program.to_string_lossy().into_owned()).unwrap_or_default()
+    }
+
+    pub(crate) fn failed(&self, cause: std::io::Error) -> ProcessError {
+        ProcessError::system(format!("run `{}`", self.name()), cause)
+    }
+
+    pub(crate) fn prepared(&self) -> std::process::Command {
+        let mut program = PathBuf::from(self.arguments.first().cloned().unwrap_or_default());
+        if let Some(directory) = self.directory.as_ref().filter(|_| program.components().count() > 1) {
+            program = directory.join(program);
+        }
+        let mut command = std::process::Command::new(program);
+        command.args(self.arguments.iter().skip(1)).envs(self.variables.iter().cloned());
+        if let Some(directory) = &self.directory {
+            command.current_dir(directory).env("PWD", directory);
+        }
+        command
+    }
+
+    /// Runs it with no input until it exits, even if a child of its own still holds its pipes.
+    ///
+    /// Dropping the future, as a timeout does, kills the program and all of its children.
+    pub async fn run(&self) -> Result<Output, ProcessError> {
+        let mut command = tokio::process::Command::from(self.prepared());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let mut child = KillsTree(command.spawn().map_err(|cause| self.failed(cause))?);
+        let mut stdout = Stream::new(child.0.stdout.take(), self.echo.then(std::io::stdout));
+        let mut stderr = Stream::new(child.0.stderr.take(), self.echo.then(std::io::stderr));
+        let status = loop {
+            tokio::select! {
+                status = child.0.wait() => break status.map_err(|cause| self.failed(cause))?,
+                () = stdout.read() => {}
+                () = stderr.read() => {}
+            }
+        };
+        Ok(Output { program: self.name(), status, stdout: stdout.finish(), stderr: stderr.finish() })
+    }
+}
+
+struct KillsTree(tokio::process::Child);
+
+impl Drop for KillsTree {
+    fn drop(&mut self) {
+        // There is an id only until the child is reaped, so the pid and its group are still ours.
+        let Some(pid) = self.0.id() else { return };
+        if let Ok(Some(process)) = Process::find(pid) {
+            let _ = Tree::new().with_main(process).and_then(|mut tree| tree.kill());
+        }
+        if let Some(group) = rustix::process::Pid::from_raw(pid.cast_signed()) {
+            let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+struct Stream<R, W> {
+    pipe: Option<R>,
+    echo: Option<W>,
+    kept: Vec<u8>,
+}
+
+impl<R: AsyncRead + AsFd + Unpin, W: Write> Stream<R, W> {
+    fn new(pipe: Option<R>, echo: Option<W>) -> Self {
+        Self { pipe, echo, kept: Vec::new() }
+    }
+
+    async fn read(&mut self) {
+        let Some(pipe) = &mut self.pipe else { return std::future::pending().await };
+        let from = self.kept.len();
+        self.kept.reserve(4096);
+        match pipe.read_buf(&mut self.kept).await {
+            Ok(0) | Err(_) => self.pipe = None,
+            Ok(_) => self.took(from),
+        }
+    }
+
+    fn took(&mut self, from: usize) {
+        if let Some(echo) = &mut self.echo {
+            let _ = echo.write_all(&self.kept[from..]).and_then(|()| echo.flush());
+        }
+        if self.kept.len() > 2 * KEPT_BYTES {
+            self.kept.drain(..self.kept.len() - KEPT_BYTES);
+        }
+    }
+
+    /// Takes what is in the pipe now, and waits for no more.
+    fn finish(mut self) -> String {
+        if let Some(pipe) = self.pipe.take() {
+            let from = self.kept.len();
+            self.kept.resize(from + rustix::io::ioctl_fionread(&pipe).unwrap_or(0) as usize, 0);
+            let length = rustix::io::read(&pipe, &mut self.kept[from..]).unwrap_or(0);
+            self.kept.truncate(from + length);
+            self.took(from);
+        }
+        // What the caller writes next must begin a line of its own.
+        if let Some(echo) = self.echo.as_mut().filter(|_| self.kept.last().is_some_and(|last| *last != b'\n')) {
+            let _ = echo.write_all(b"\n");
+        }
+        String::from_utf8_lossy(&self.kept[self.kept.len().saturating_sub(KEPT_BYTES)..]).into_owned()
+    }
+}
+
+/// How a command ended. `Display` says so in one line, with the end of its standard error.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    program: String,
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// The last mebibyte of its standard output.
+    pub stdout: String,
+    /// The last mebibyte of its standard error.
+    pub stderr: String,
+}
+
+impl Output {
+    /// Its exit code, unless a signal ended it.
+    pub fn code(&self) -> Option<i32> {
+        self.status.code()
+    }
+}
+
+impl std::fmt::Display for Output {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.code() {
+            Some(code) => write!(formatter, "`{}` exited with {code}", self.program)?,
+            None => write!(formatter, "`{}` was ended by signal {}", self.program, self.status.signal().unwrap_or(0))?,
+        }
+        let stderr = self.stderr.trim();
+        let from = stderr.char_indices().rev().nth(QUOTED_CHARACTERS).map_or(0, |(index, _)| index);
+        match stderr[from..].lines().collect::<Vec<_>>().join("; ") {
+            tail if tail.is_empty() => Ok(()),
+            tail => write!(formatter, ": {}{tail}", if from > 0 { "…" } else { "" }),
+        }
+    }
+}
+
+/// Runs a command as if it were the caller: with the same input, output and process group, so that
+/// whoever kills the caller's group kills it too. It blocks, and needs no runtime.
+///
+/// After `limit` it gives `None`, having killed the command and those of its descendants that are
+/// still in the group. A daemon that it has started is left alone.
+pub fn pass_through(command: &Command, limit: Option<Duration>) -> Result<Option<ExitStatus>, ProcessError> {
+    let mut child = command.prepared().spawn().map_err(|cause| command.failed(cause))?;
+    if let Some((limit, process)) = limit.zip(Process::find(child.id())?)
+        && process.pidfd()?.is_some_and(|pidfd| !ends_within(&pidfd, limit))
+    {
+        let mut tree = Tree::new().with_main(process)?;
+        tree.search()?;
+        let own_group = rustix::process::getpgrp().as_raw_pid().cast_unsigned();
+        for member in tree.members() {
+            if member == process || Entry::read(member.pid())?.is_some_and(|entry| entry.group == own_group) {
+                member.signal(Signal::KILL)?;
+            }
+        }
+        return Ok(None);
+    }
+    child.wait().map(Some).map_err(|cause| command.failed(cause))
+}

@@ -1,0 +1,71 @@
+//! What a pidfile proves.
+
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use crate::rule::Owner;
+use crate::{Process, ProcessError};
+
+/// File times come from a clock that lags by up to a scheduler tick.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+/// What a pidfile says, checked against the process that it names.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum Pidfile {
+    /// There is no file, or it is empty. That says nothing about the service.
+    Missing,
+    /// It names this pid, which no process has.
+    Dead(u32),
+    /// It names a process that started after the file was written, and so has only inherited the pid.
+    Stale(Process),
+    /// It names this process.
+    Live(Process),
+}
+
+impl Pidfile {
+    /// Reads the pid on the first line of `path`.
+    ///
+    /// A file that belongs to a user other than root can name only that user's processes.
+    /// Otherwise a service could have root stop anything.
+    pub fn read(path: &Path) -> Result<Self, ProcessError> {
+        let wrong = |problem: String| ProcessError::Pidfile { path: path.to_owned(), problem };
+        let unreadable = |cause: std::io::Error| wrong(format!("cannot be read: {cause}"));
+        let not_waiting_for_a_fifo = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+        let file = match std::fs::File::options().read(true).custom_flags(not_waiting_for_a_fifo).open(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::Missing),
+            opened => opened.map_err(unreadable)?,
+        };
+        if !file.metadata().map_err(unreadable)?.is_file() {
+            return Err(wrong("is not a regular file".to_owned()));
+        }
+        let mut head = Vec::new();
+        (&file).take(256).read_to_end(&mut head).map_err(unreadable)?;
+        let metadata = file.metadata().map_err(unreadable)?;
+        let head = String::from_utf8_lossy(&head);
+        let Some(line) = head.trim_start_matches('\u{feff}').trim().lines().next() else { return Ok(Self::Missing) };
+        let pid = line.trim().parse().ok().filter(|pid| (1..=i32::MAX.cast_unsigned()).contains(pid));
+        let pid = pid.ok_or_else(|| wrong("does not have a pid, alone, on its first line".to_owned()))?;
+
+        let Some(process) = Process::find(pid)? else { return Ok(Self::Dead(pid)) };
+        let whole_seconds_only = if metadata.mtime_nsec() == 0 { Duration::from_secs(1) } else { Duration::ZERO };
+        let file_age = SystemTime::now().duration_since(metadata.modified().map_err(unreadable)?).unwrap_or_default();
+        if file_age > age(process) + CLOCK_SLACK + whole_seconds_only {
+            return Ok(Self::Stale(process));
+        }
+        match Owner::of(process)? {
+            None => Ok(Self::Dead(pid)),
+            Some(owner) if metadata.uid() == 0 || owner.includes(metadata.uid()) => Ok(Self::Live(process)),
+            Some(_) => Err(wrong(format!("belongs to uid {}, but pid {pid} does not", metadata.uid()))),
+        }
+    }
+}
+
+fn age(process: Process) -> Duration {
+    let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+    since_boot.saturating_sub(Duration::from_millis(process.start * 1000 / procfs::ticks_per_second()))
+}
