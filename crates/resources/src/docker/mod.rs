@@ -1,7 +1,43 @@
-//! The `docker` resources.
+//! The `docker-container`, `docker-network` and `docker-volume` resources, and the import of a
+//! Compose project.
 
-use winddown_core::Registry;
+mod compose;
+mod container;
+mod daemon;
+mod network;
+mod stop;
+mod volume;
 
+use std::sync::Arc;
+
+use winddown_core::{Call, PropertyError, Registry, ResourceError};
+
+pub use self::compose::{ComposeError, ComposeImport, ImportedStack};
 use crate::Settings;
 
-pub(crate) fn register(_registry: &mut Registry, _settings: &Settings) {}
+pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
+    let daemons = Arc::new(daemon::Daemons::new(settings));
+    registry.register(container::ContainerType(daemons.clone()));
+    registry.register(network::NetworkType(daemons.clone()));
+    registry.register(volume::VolumeType(daemons));
+}
+
+/// Checks the name of a container or a volume by Docker's own rule, which also makes it safe in a URL.
+fn check_name(name: &str) -> Result<(), PropertyError> {
+    let is_allowed = |character: char| character.is_ascii_alphanumeric() || "_.-".contains(character);
+    if name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    let rule = "it begins with a letter or a digit, and has only those, `_`, `.` and `-`";
+    Err(PropertyError::field("name", format!("`{name}` is not a Docker name: {rule}")))
+}
+
+/// The id in a pin, which goes into a URL.
+fn pinned_id(call: &Call) -> Result<Option<&str>, ResourceError> {
+    match call.identity() {
+        Some(id) if id.is_empty() || !id.chars().all(|character| character.is_ascii_alphanumeric()) => {
+            Err(ResourceError::refused(format!("the pinned identity `{id}` is not a Docker id")))
+        }
+        id => Ok(id),
+    }
+}

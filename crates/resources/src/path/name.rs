@@ -1,8 +1,12 @@
 //! From a path as it was written to the one place that it means.
 
+use std::borrow::Cow;
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use winddown_core::{Footprint, Origin};
+
+const SPACE: &str = "file";
 
 /// The absolute path, with no `.`, `..` or trailing slash. The error is a message for a person.
 pub(super) fn absolute(written: &str, origin: &Origin) -> Result<PathBuf, String> {
@@ -58,11 +62,12 @@ pub(super) fn footprints(path: &Path, origin: &Origin) -> Vec<Footprint> {
         let real = with_real_parents(path);
         footprints.push(footprint(&real));
         // Retaining a link must protect what it points at, while deleting one removes nothing
-        // there. A place inside the link's target, which no file can have, does both.
+        // there. A place inside the link's target, under a name with slashes that no file can have,
+        // does both.
         if real.is_symlink()
             && let Ok(target) = real.canonicalize()
         {
-            footprints.push(footprint(&target.join(format!("\0{}", real.display().to_string().replace('/', "\0")))));
+            footprints.push(Footprint::new(SPACE, segments(&target).chain([real.to_string_lossy()])));
         }
     }
     footprints.dedup();
@@ -70,5 +75,9 @@ pub(super) fn footprints(path: &Path, origin: &Origin) -> Vec<Footprint> {
 }
 
 fn footprint(path: &Path) -> Footprint {
-    Footprint::new("file", path.iter().skip(1).map(|segment| segment.to_string_lossy()))
+    Footprint::new(SPACE, segments(path))
+}
+
+fn segments(path: &Path) -> impl Iterator<Item = Cow<'_, str>> {
+    path.iter().skip(1).map(OsStr::to_string_lossy)
 }

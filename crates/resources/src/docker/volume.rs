@@ -1,0 +1,134 @@
+//! The `docker-volume` resource.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use bollard::query_parameters::RemoveVolumeOptions;
+use serde::{Deserialize, Serialize};
+use winddown_core::{
+    Call, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
+    ResourceType, async_trait,
+};
+
+use super::check_name;
+use super::daemon::{Daemon, Daemons};
+
+/// Before this release, a local volume's creation time is that of the last change to its top directory.
+const FIRST_DOCKER_WITH_TRUE_CREATION_TIME: u32 = 23;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    name: String,
+    connection: Option<String>,
+}
+
+pub(super) struct VolumeType(pub(super) Arc<Daemons>);
+
+impl VolumeType {
+    fn read(&self, properties: &Properties) -> Result<Volume, PropertyError> {
+        let Fields { name, connection } = properties.parse()?;
+        check_name(&name)?;
+        Ok(Volume { daemon: self.0.get(connection.as_deref())?, name })
+    }
+}
+
+impl ResourceType for VolumeType {
+    fn name(&self) -> &str {
+        "docker-volume"
+    }
+
+    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
+        let volume = self.read(&properties)?;
+        Ok(volume.daemon.describe(properties, "volume", &volume.name))
+    }
+
+    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
+        Ok(Box::new(self.read(properties)?))
+    }
+}
+
+/// A volume has no id, so it is known by when it was made.
+#[derive(Deserialize, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+struct Identity {
+    driver: String,
+    /// What Docker says, in seconds since 1970.
+    created: Option<i64>,
+    /// The birth of the volume's directory in nanoseconds since 1970, where this process can see it.
+    born: Option<u64>,
+}
+
+struct Volume {
+    daemon: Daemon,
+    name: String,
+}
+
+impl Volume {
+    async fn identity(&self) -> Result<Option<Identity>, ResourceError> {
+        let inspected = self.daemon.client()?.inspect_volume(&self.name).await;
+        let Some(volume) = self.daemon.found(&self.name, inspected)? else { return Ok(None) };
+        let is_visible = self.daemon.is_behind_socket() && volume.driver == "local";
+        let born = match Path::new(&volume.mountpoint).parent().filter(|own| is_visible && own.ends_with(&self.name)) {
+            Some(directory) => birth(directory).await,
+            None => None,
+        };
+        Ok(Some(Identity { driver: volume.driver, created: volume.created_at.map(|time| time.unix_timestamp()), born }))
+    }
+
+    async fn is_same(&self, pinned: &str, found: &Identity) -> Result<bool, ResourceError> {
+        let unreadable = |_| ResourceError::refused(format!("this release cannot read the pinned identity `{pinned}`"));
+        let pinned: Identity = serde_json::from_str(pinned).map_err(unreadable)?;
+        if pinned.born.is_some() && found.born.is_some() {
+            return Ok(pinned.born == found.born);
+        }
+        if pinned.driver != found.driver || pinned.created == found.created {
+            return Ok(pinned.driver == found.driver);
+        }
+        let version = self.daemon.client()?.version().await.map_err(|error| self.daemon.explain(&error))?.version;
+        let major = version.and_then(|version| version.split('.').next()?.parse().ok());
+        if found.driver == "local" && major >= Some(FIRST_DOCKER_WITH_TRUE_CREATION_TIME) {
+            return Ok(false);
+        }
+        Err(ResourceError::refused(format!(
+            "volume {} was written to or made again since its teardown began, and this Docker does not say which; \
+             check it, then delete again with --restart",
+            self.name
+        )))
+    }
+}
+
+async fn birth(directory: &Path) -> Option<u64> {
+    let born = tokio::fs::metadata(directory).await.ok()?.created().ok()?;
+    born.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok().filter(|nanoseconds| *nanoseconds > 0)
+}
+
+#[async_trait]
+impl Resource for Volume {
+    async fn pin(&self, _call: &Call) -> Result<Pin, ResourceError> {
+        let Some(identity) = self.identity().await? else { return Ok(Pin::Absent) };
+        serde_json::to_string(&identity).map(Pin::Present).map_err(|error| ResourceError::give_up(error.to_string()))
+    }
+
+    async fn server(&self, _call: &Call) -> Result<Option<String>, ResourceError> {
+        Ok(Some(self.daemon.address().to_owned()))
+    }
+
+    async fn probe(&self, call: &Call) -> Result<Presence, ResourceError> {
+        Ok(match (self.identity().await?, call.identity()) {
+            (None, _) => Presence::Gone,
+            (Some(found), Some(pinned)) if !self.is_same(pinned, &found).await? => Presence::Replaced,
+            _ => Presence::Stopped,
+        })
+    }
+
+    async fn delete(&self, call: &Call) -> Result<Deletion, ResourceError> {
+        // Docker removes a volume only by name, so look once more just before.
+        if self.probe(call).await? != Presence::Stopped {
+            return Ok(Deletion::NotFound);
+        }
+        let removed = self.daemon.client()?.remove_volume(&self.name, None::<RemoveVolumeOptions>).await;
+        Ok(self.daemon.found(&self.name, removed)?.map_or(Deletion::NotFound, |()| Deletion::Done))
+    }
+}

@@ -1,0 +1,94 @@
+//! The `postgres-role` resource.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use winddown_core::{
+    Call, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
+    ResourceType, async_trait,
+};
+use winddown_store::postgres::Server;
+
+use super::catalog::{Found, Kind, Object};
+use super::servers::{self, Servers};
+use super::session::Session;
+use super::store_guard::StoreGuard;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    name: String,
+    connection: Option<String>,
+    url: Option<String>,
+}
+
+pub(super) struct RoleType(pub(super) Arc<Servers>);
+
+impl RoleType {
+    fn read(&self, properties: &Properties) -> Result<Role, PropertyError> {
+        let Fields { name, connection, url } = properties.parse()?;
+        let object = Object::new(Kind::Role, name)?;
+        Ok(Role { object, server: self.0.get(connection.as_deref(), url.as_deref())?, store: self.0.store.clone() })
+    }
+}
+
+impl ResourceType for RoleType {
+    fn name(&self) -> &str {
+        "postgres-role"
+    }
+
+    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
+        let role = self.read(&properties)?;
+        Ok(servers::describe(&role.server, properties, Kind::Role.word(), &role.object.name))
+    }
+
+    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
+        Ok(Box::new(self.read(properties)?))
+    }
+}
+
+struct Role {
+    object: Object,
+    server: Server,
+    store: Arc<StoreGuard>,
+}
+
+impl Role {
+    async fn guarded_session(&self, call: &Call) -> Result<Session, ResourceError> {
+        let session = Session::open(&self.server, call.time_left()).await?;
+        self.store.check(&self.object, &session, call).await?;
+        if self.object.name == self.server.user() {
+            return Err(self.object.refusal("it is the role that would have to drop it; connect as another"));
+        }
+        Ok(session)
+    }
+}
+
+#[async_trait]
+impl Resource for Role {
+    async fn pin(&self, call: &Call) -> Result<Pin, ResourceError> {
+        match self.object.find(&self.guarded_session(call).await?, call).await? {
+            Found::It(identity) => identity.into_pin(),
+            Found::Newcomer | Found::Nothing => Ok(Pin::Absent),
+        }
+    }
+
+    async fn server(&self, _call: &Call) -> Result<Option<String>, ResourceError> {
+        Ok(Some(servers::address(&self.server)))
+    }
+
+    async fn probe(&self, call: &Call) -> Result<Presence, ResourceError> {
+        Ok(match self.object.find(&Session::open(&self.server, call.time_left()).await?, call).await? {
+            Found::It(_) => Presence::Stopped,
+            Found::Newcomer => Presence::Replaced,
+            Found::Nothing => Presence::Gone,
+        })
+    }
+
+    /// What the role still owns is never dropped or given away. The server's refusal lists it.
+    async fn delete(&self, call: &Call) -> Result<Deletion, ResourceError> {
+        let session = self.guarded_session(call).await?;
+        let Found::It(_) = self.object.find(&session, call).await? else { return Ok(Deletion::NotFound) };
+        session.run(&format!("DROP ROLE {}", self.object.quoted())).await.map(|()| Deletion::Done)
+    }
+}
