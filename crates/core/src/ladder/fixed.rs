@@ -150,7 +150,7 @@ impl Ladder {
     fn divide(&self, first: usize, budget: Duration, time_left: Duration) -> (Vec<Duration>, bool) {
         let wish = |rung: &Rung| match rung.wait {
             Wait::Fixed(duration) => Some(duration.min(crate::Call::MAX_TIME)),
-            Wait::Percent(percent) => Some(budget / 100 * percent.into()),
+            Wait::Percent(percent) => Some((budget / 100 * percent.into()).min(rung.at_most.unwrap_or(budget))),
             Wait::Rest => None,
         };
         let wishes: Vec<_> = self.rungs.iter().skip(first).map(wish).collect();

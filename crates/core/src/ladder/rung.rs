@@ -60,6 +60,8 @@ pub struct Rung {
     pub action: Action,
     /// How long it gets.
     pub wait: Wait,
+    /// A limit on a [`Wait::Percent`], so that a generous timeout goes to the gentle rungs.
+    pub at_most: Option<Duration>,
     /// Whether it is known to lose acknowledged data.
     pub loses_data: bool,
     /// How often it is repeated, within its share, while it ends in [`Applied::Harder`](super::Applied).
@@ -69,7 +71,7 @@ pub struct Rung {
 impl Rung {
     /// A rung that loses no data and is not repeated.
     pub fn new(name: impl Into<String>, action: Action, wait: Wait) -> Self {
-        Self { name: name.into(), action, wait, loses_data: false, repeats: 0 }
+        Self { name: name.into(), action, wait, at_most: None, loses_data: false, repeats: 0 }
     }
 
     /// Sets [`Rung::loses_data`].

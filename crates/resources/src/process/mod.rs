@@ -7,11 +7,12 @@ mod tests;
 
 use serde::Deserialize;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
-use winddown_core::ladder::{Action, Ladder, climb};
+use winddown_core::ladder::{Ladder, LadderError, climb};
 use winddown_core::{
     Call, DefaultTarget, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Registry, Resource,
     ResourceError, ResourceType, async_trait,
 };
+use winddown_ocf::{ProfileError, Profiles};
 use winddown_process::{DEFAULT_SCHEDULE, Pidfile, Tree, count_stop, pid_namespace, warn_if_shrunk};
 
 use self::identity::Identity;
@@ -37,17 +38,10 @@ struct Fields {
 impl Fields {
     fn ladder(&self) -> Result<Ladder, PropertyError> {
         let text = self.ladder.as_deref().unwrap_or(DEFAULT_SCHEDULE);
-        let mut ladder: Ladder = text.parse().map_err(|error| PropertyError::field("ladder", format!("{error}")))?;
-        if let Some(max_rung) = &self.max_rung {
-            ladder = ladder.up_to(max_rung).map_err(|error| PropertyError::field("max_rung", error.to_string()))?;
-        }
-        match ladder.allowed().iter().find(|rung| !matches!(rung.action, Action::Signal(_) | Action::Nothing)) {
-            Some(rung) => Err(PropertyError::field(
-                "ladder",
-                format!("the rung `{}` is not a signal; an agent's own stop needs the type `ocf`", rung.name),
-            )),
-            None => Ok(ladder),
-        }
+        Profiles::built_in().process_ladder(text, self.max_rung.as_deref()).map_err(|error| {
+            let is_cap = matches!(error, ProfileError::Ladder(LadderError::UnknownRung { .. }));
+            PropertyError::field(if is_cap { "max_rung" } else { "ladder" }, error.to_string())
+        })
     }
 }
 

@@ -106,7 +106,7 @@ fn wrong_fields_and_protected_processes_are_refused() {
         (pid(std::os::unix::process::parent_id()), "refusing"),
         (Properties::new(), "either"),
         (app().with("pid", "5"), "not both"),
-        (app().with("ladder", "agent/5/KILL"), "`ocf`"),
+        (app().with("ladder", "agent/5/KILL"), "OCF agent"),
         (app().with("max_rung", "2"), "TERM, KILL"),
     ] {
         let error = ProcessType.describe(properties, &Origin::new("/nonexistent")).unwrap_err().to_string();

@@ -1,0 +1,76 @@
+//! An agent with the parameters of one resource, ready to be called.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use winddown_process::{Command, Output};
+
+use crate::agent::Agent;
+
+pub(crate) const PARAMETER_PREFIX: &str = "OCF_RESKEY_";
+pub(crate) const REASON_PREFIX: &str = "ocf-exit-reason:";
+
+/// It has no `Debug`, because parameters hold passwords.
+#[derive(Clone)]
+pub(crate) struct Instance {
+    pub(crate) agent: Agent,
+    pub(crate) root: PathBuf,
+    pub(crate) name: String,
+    pub(crate) parameters: BTreeMap<String, String>,
+    /// What the agent needs in its environment and does not inherit.
+    pub(crate) variables: Vec<(String, String)>,
+}
+
+impl Instance {
+    /// A parameter's value. To an agent an empty one is as good as none.
+    pub(crate) fn parameter(&self, name: &str) -> Option<&str> {
+        self.parameters.get(name).map(String::as_str).filter(|value| !value.trim().is_empty())
+    }
+
+    pub(crate) fn command(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        let arguments = arguments.into_iter().map(|argument| argument.as_ref().to_owned());
+        // Several stock agents build the names of their functions from the type.
+        let identity = [("OCF_RESOURCE_PROVIDER", &self.agent.provider), ("OCF_RESOURCE_TYPE", &self.agent.name)];
+        Command::new(std::iter::once(self.agent.path(&self.root).into()).chain(arguments))
+            .variables(self.variables.clone())
+            .variables(identity)
+    }
+
+    /// Runs a one-off monitor for at most `limit`.
+    pub(crate) async fn monitor(&self, limit: Duration) -> Reply {
+        let one_off = [("OCF_RESKEY_CRM_meta_interval", "0"), ("OCF_CHECK_LEVEL", "0")];
+        Reply::within(limit, "monitor", &self.command(["monitor"]).variables(one_off)).await
+    }
+}
+
+/// What an agent answered to one action.
+pub(crate) struct Reply {
+    /// `None` if it did not exit.
+    pub(crate) code: Option<i32>,
+    /// The answer in words, with the agent's own exit reason.
+    pub(crate) text: String,
+}
+
+impl Reply {
+    pub(crate) async fn of(action: &str, command: &Command) -> Self {
+        match command.run().await {
+            Ok(output) => Self { code: output.code(), text: describe(action, &output) },
+            Err(error) => Self { code: None, text: error.to_string() },
+        }
+    }
+
+    pub(crate) async fn within(limit: Duration, action: &str, command: &Command) -> Self {
+        let late = || Self { code: None, text: format!("{action} did not answer in time") };
+        tokio::time::timeout(limit, Self::of(action, command)).await.unwrap_or_else(|_| late())
+    }
+}
+
+fn describe(action: &str, output: &Output) -> String {
+    let ending = output.code().map_or_else(|| "was killed".to_owned(), |code| format!("exited with {code}"));
+    match output.stderr.rsplit_once(REASON_PREFIX).and_then(|(_, rest)| rest.lines().next()) {
+        Some(reason) => format!("{action} {ending}: {}", reason.trim().chars().take(300).collect::<String>()),
+        None => format!("{action} {ending}"),
+    }
+}

@@ -1,0 +1,126 @@
+//! The format of a profile.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use winddown_core::ladder::{Action, Ladder, Rung, Signal, Wait};
+use winddown_core::text::parse_duration;
+
+use super::values::Candidate;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Profile {
+    #[serde(rename = "rungs", deserialize_with = "ladder")]
+    pub(crate) ladder: Ladder,
+    /// Whether the agent's own stop is to run once the processes are gone.
+    #[serde(default = "yes")]
+    pub(crate) agent_cleans_up: bool,
+    #[serde(default)]
+    pub(super) values: BTreeMap<String, Vec<Candidate>>,
+    pub(crate) pidfile: Option<PidfileRule>,
+    #[serde(default)]
+    pub(crate) processes: Vec<ProcessRule>,
+    pub(crate) demote: Option<Demote>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct PidfileRule {
+    pub(crate) path: String,
+    /// A process that works elsewhere is another instance's.
+    pub(crate) directory: Option<String>,
+    /// A stale pidfile whose process has this command line may only look stale, after a step of the clock.
+    pub(crate) resembles: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProcessRule {
+    pub(crate) executables: Vec<String>,
+    pub(crate) users: Vec<String>,
+    pub(crate) directory: Option<String>,
+    #[serde(default)]
+    pub(crate) command_line: Vec<String>,
+    pub(crate) socket: Option<String>,
+    #[serde(default)]
+    pub(crate) session_of_pidfile: bool,
+}
+
+/// Says that demote is a shutdown, `when` each of these parameters has one of its values.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Demote {
+    #[serde(default)]
+    pub(crate) when: BTreeMap<String, Vec<String>>,
+    #[serde(rename = "rungs", deserialize_with = "ladder")]
+    pub(crate) ladder: Ladder,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RungFields {
+    name: String,
+    signal: Option<String>,
+    command: Option<Vec<String>>,
+    agent: Option<BTreeMap<String, String>>,
+    wait: Option<String>,
+    at_most: Option<String>,
+    #[serde(default)]
+    loses_data: bool,
+}
+
+impl Profile {
+    pub(super) fn parse(text: &str) -> Result<Self, String> {
+        let profile: Self = toml::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            format!("line {}: {}", before.matches('\n').count() + 1, error.message().replace('\n', "; "))
+        })?;
+        for rule in &profile.processes {
+            let has_marker = rule.directory.is_some()
+                || rule.socket.is_some()
+                || rule.session_of_pidfile
+                || !rule.command_line.is_empty();
+            if rule.executables.is_empty() || rule.users.is_empty() || !has_marker {
+                return Err("each of `processes` needs `executables`, `users`, and one of `directory`, \
+                            `command_line`, `socket` and `session_of_pidfile`"
+                    .to_owned());
+            }
+        }
+        Ok(profile)
+    }
+}
+
+impl RungFields {
+    fn into_rung(self) -> Result<Rung, String> {
+        let name = self.name;
+        if !name.starts_with(char::is_alphabetic) || !crate::agent::is_plain_name(&name) {
+            return Err(format!("`{name}` is not a rung's name, which is one word that begins with a letter"));
+        }
+        let action = match (self.signal, self.command, self.agent) {
+            (Some(signal), None, None) => {
+                Action::Signal(Signal::parse(&signal).ok_or_else(|| format!("`{signal}` is not a signal"))?)
+            }
+            (None, Some(command), None) if !command.is_empty() => Action::Command(command),
+            (None, None, Some(parameters)) => Action::OwnStop(parameters),
+            _ => return Err(format!("the rung `{name}` needs exactly one of `signal`, `command` and `agent`")),
+        };
+        let wait = self.wait.map_or(Ok(Wait::Rest), |wait| wait.parse()).map_err(|error| error.to_string())?;
+        if self.at_most.is_some() && !matches!(wait, Wait::Percent(_)) {
+            return Err(format!("the rung `{name}` has `at_most`, which limits only a `wait` in percent"));
+        }
+        let mut rung = Rung::new(name, action, wait).losing_data(self.loses_data);
+        rung.at_most = self.at_most.as_deref().map(parse_duration).transpose().map_err(|error| error.to_string())?;
+        Ok(rung)
+    }
+}
+
+fn ladder<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Ladder, D::Error> {
+    use serde::de::Error;
+    let rungs = Vec::<RungFields>::deserialize(deserializer)?.into_iter().map(RungFields::into_rung);
+    Ladder::new(rungs.collect::<Result<_, _>>().map_err(Error::custom)?).map_err(Error::custom)
+}
+
+fn yes() -> bool {
+    true
+}

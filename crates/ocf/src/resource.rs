@@ -1,0 +1,232 @@
+//! The `ocf` resource of a stack file: a service, stopped as its shim would stop it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::Deserialize;
+use winddown_core::{
+    Call, DefaultTarget, Deletion, Description, Footprint, Origin, Pin, Presence, Properties, PropertyError, Resource,
+    ResourceError, ResourceType, async_trait,
+};
+use winddown_process::{Process, boot_id, pid_namespace};
+
+use crate::agent::{Agent, default_root};
+use crate::instance::{Instance, PARAMETER_PREFIX, REASON_PREFIX};
+use crate::policy::{self, Policy, Shutdown};
+use crate::search::Search;
+use crate::service::Service;
+use crate::{Profiles, code};
+
+/// Agents are shell scripts that start dozens of processes for each call.
+const CONCURRENCY: u32 = 8;
+/// A pin is `1 BOOT PROCESS…`, where `1` is the format's version. With no process, only monitor saw the service.
+const PIN_VERSION: &str = "1";
+const PROCESSES_PINNED: usize = 32;
+
+/// The resource type `ocf`.
+#[derive(Clone, Debug)]
+pub struct OcfType {
+    profiles: Profiles,
+}
+
+impl OcfType {
+    /// With the built-in profiles and those in [`Profiles::DEFAULT_DIRECTORY`].
+    pub fn new() -> Self {
+        Self { profiles: Profiles::in_directory(Profiles::DEFAULT_DIRECTORY) }
+    }
+}
+
+impl Default for OcfType {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Fields {
+    agent: String,
+    instance: Option<String>,
+    #[serde(default)]
+    params: BTreeMap<String, String>,
+    ladder: Option<String>,
+    max_rung: Option<String>,
+    pidfile: Option<String>,
+    ocf_root: Option<PathBuf>,
+}
+
+impl Fields {
+    fn into_instance(self, directory: &Path) -> Result<Instance, PropertyError> {
+        let agent = Agent::parse_inner(&self.agent).map_err(|message| PropertyError::field("agent", message))?;
+        let mut parameters = self.params;
+        for (name, value) in &parameters {
+            if let Some(field) = name.strip_prefix(policy::PREFIX) {
+                return Err(PropertyError::field("params", format!("write `{name}` as the field `{field}`")));
+            }
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                return Err(PropertyError::field("params", format!("`{name}` cannot be put in an environment")));
+            }
+        }
+        let pidfile = self.pidfile.map(|path| directory.join(path).display().to_string());
+        let ours = [(policy::LADDER, self.ladder), (policy::MAX_RUNG, self.max_rung), (policy::PIDFILE, pidfile)];
+        parameters.extend(ours.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
+
+        let root = directory.join(self.ocf_root.unwrap_or_else(default_root));
+        let name = self.instance.unwrap_or_else(|| agent.name.clone());
+        let given = parameters.iter().map(|(name, value)| (format!("{PARAMETER_PREFIX}{name}"), value.clone()));
+        let standard = [
+            ("OCF_ROOT", &*root.to_string_lossy()),
+            ("OCF_RESOURCE_INSTANCE", &name),
+            ("OCF_RA_VERSION_MAJOR", "1"),
+            ("OCF_RA_VERSION_MINOR", "1"),
+            ("OCF_EXIT_REASON_PREFIX", REASON_PREFIX),
+        ]
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let variables = given.chain(standard).collect();
+        Ok(Instance { agent, root, name, parameters, variables })
+    }
+}
+
+impl ResourceType for OcfType {
+    fn name(&self) -> &str {
+        "ocf"
+    }
+
+    fn describe(&self, mut properties: Properties, origin: &Origin) -> Result<Description, PropertyError> {
+        let instance = properties.parse::<Fields>()?.into_instance(origin.directory())?;
+        // Another host has agents and profiles of its own, and checks against them when it pins.
+        if origin.on_this_host() {
+            ready(&instance, &self.profiles)?;
+        }
+        properties = properties.with("ocf_root", instance.root.display().to_string());
+        if let Some(pidfile) = instance.parameter(policy::PIDFILE) {
+            properties = properties.with("pidfile", pidfile);
+        }
+        let own: Vec<_> = instance.parameters.iter().filter(|(name, _)| !name.starts_with(policy::PREFIX)).collect();
+        let footprint = Footprint::new("ocf", [instance.agent.to_string(), instance.name.clone(), format!("{own:?}")]);
+        let description = Description::new(properties, DefaultTarget::local(self.name(), CONCURRENCY));
+        Ok(description.bound_to_host(true).with_identity().with_footprint(footprint))
+    }
+
+    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
+        let instance = properties.parse::<Fields>()?.into_instance(Path::new("/"))?;
+        Ok(Box::new(OcfResource { instance, profiles: self.profiles.clone(), was_stopped: AtomicBool::new(false) }))
+    }
+}
+
+/// The instance's policy, if its agent is there and nothing is wrong: no node is fenced for a refusal here.
+fn ready(instance: &Instance, profiles: &Profiles) -> Result<Policy, PropertyError> {
+    let path = instance.agent.path(&instance.root);
+    if !path.is_file() {
+        return Err(PropertyError::field("agent", format!("there is no agent {}", path.display())));
+    }
+    let policy = Policy::read(instance, profiles, &[]);
+    let Some(mistake) = policy.mistakes.first() else { return Ok(policy) };
+    let field = mistake.parameter.as_deref().and_then(|name| name.strip_prefix(policy::PREFIX));
+    Err(PropertyError::field(field.unwrap_or("agent"), &mistake.message))
+}
+
+struct OcfResource {
+    instance: Instance,
+    profiles: Profiles,
+    was_stopped: AtomicBool,
+}
+
+/// The service as one call finds it.
+struct Sighting {
+    instance: Instance,
+    policy: Policy,
+    search: Search,
+}
+
+impl OcfResource {
+    async fn look(&self, call: &Call) -> Result<Sighting, ResourceError> {
+        let mut instance = self.instance.clone();
+        let timeout = (format!("{PARAMETER_PREFIX}CRM_meta_timeout"), call.time_left().as_millis().to_string());
+        instance.variables.push(timeout);
+        instance.variables.extend(call.traceparent().map(|context| ("TRACEPARENT".to_owned(), context.to_owned())));
+        let policy = ready(&instance, &self.profiles)?;
+        let mut search = Search::within(call.time_left() / 4, &instance, &policy).await?;
+        search.tree.search()?;
+        Ok(Sighting { instance, policy, search })
+    }
+}
+
+impl Sighting {
+    /// Whether monitor finds nothing, when the search has not found anything either.
+    async fn monitor_finds_nothing(&self, call: &Call) -> Result<bool, ResourceError> {
+        let reply = self.instance.monitor(call.time_left() / 4).await;
+        match reply.code {
+            Some(code) if code::is_blind(code) && self.search.is_conclusive => Ok(true),
+            Some(code) if code::is_blind(code) => Err(ResourceError::give_up(reply.text)),
+            // A monitor that fails or hangs is what a wedged service looks like.
+            code => Ok(code == Some(code::NOT_RUNNING)),
+        }
+    }
+
+    /// Whether the processes that run now are those of a later start than the pinned one.
+    fn is_successor(&self, call: &Call) -> Result<bool, ResourceError> {
+        let mut words = call.identity().unwrap_or_default().split(' ');
+        let (Some(PIN_VERSION), Some(boot)) = (words.next(), words.next()) else {
+            return Err(ResourceError::refused(format!("the pin is not in format {PIN_VERSION}")));
+        };
+        let pinned: Vec<_> = words.filter_map(Process::parse).collect();
+        if pinned.is_empty() || self.search.tree.is_empty() {
+            return Ok(false);
+        }
+        let is_same_boot = boot == boot_id()?;
+        if is_same_boot && self.search.tree.members().any(|member| pinned.contains(&member)) {
+            Ok(false)
+        } else if !is_same_boot || self.search.main.is_some() {
+            Ok(true)
+        } else {
+            let survivors = self.search.tree.survivors();
+            Err(ResourceError::give_up(format!(
+                "the pinned processes are gone, but {survivors}, perhaps of a later start"
+            )))
+        }
+    }
+}
+
+#[async_trait]
+impl Resource for OcfResource {
+    async fn pin(&self, call: &Call) -> Result<Pin, ResourceError> {
+        let sighting = self.look(call).await?;
+        if sighting.search.tree.is_empty() && sighting.monitor_finds_nothing(call).await? {
+            return Ok(Pin::Absent);
+        }
+        let processes = sighting.search.tree.members().take(PROCESSES_PINNED).map(|process| format!(" {process}"));
+        Ok(Pin::Present(format!("{PIN_VERSION} {}{}", boot_id()?, processes.collect::<String>())))
+    }
+
+    async fn server(&self, _call: &Call) -> Result<Option<String>, ResourceError> {
+        Ok(Some(pid_namespace()?))
+    }
+
+    async fn probe(&self, call: &Call) -> Result<Presence, ResourceError> {
+        let sighting = self.look(call).await?;
+        if sighting.is_successor(call)? {
+            return Ok(Presence::Replaced);
+        }
+        // A stop that succeeded ended with this same search, and with monitor.
+        let was_stopped = self.was_stopped.load(Ordering::Relaxed);
+        let is_gone = sighting.search.tree.is_empty() && (was_stopped || sighting.monitor_finds_nothing(call).await?);
+        Ok(if is_gone { Presence::Gone } else { Presence::Running })
+    }
+
+    async fn stop(&self, call: &Call) -> Result<(), ResourceError> {
+        let sighting = self.look(call).await?;
+        if !sighting.is_successor(call)? {
+            let service = Service::new(&sighting.instance, &sighting.policy, sighting.search, Shutdown::Stop);
+            service.stop(call.time_left()).await?.into_result()?;
+            self.was_stopped.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// A stopped service leaves nothing to delete. Its data is a `path`, if it is to go too.
+    async fn delete(&self, _call: &Call) -> Result<Deletion, ResourceError> {
+        Ok(Deletion::Done)
+    }
+}
