@@ -38,10 +38,12 @@ impl Instance {
             .variables(identity)
     }
 
-    /// Runs a one-off monitor for at most `limit`.
-    pub(crate) async fn monitor(&self, limit: Duration) -> Reply {
-        let one_off = [("OCF_RESKEY_CRM_meta_interval", "0"), ("OCF_CHECK_LEVEL", "0")];
-        Reply::within(limit, "monitor", &self.command(["monitor"]).variables(one_off)).await
+    /// Runs a monitor for at most `limit`. An agent that cannot look, for want of a file or a program,
+    /// often tells a probe "not running", but tells a recurring monitor the truth.
+    pub(crate) async fn monitor(&self, limit: Duration, as_probe: bool) -> Reply {
+        let interval = ("OCF_RESKEY_CRM_meta_interval", if as_probe { "0" } else { "1000" });
+        Reply::within(limit, "monitor", &self.command(["monitor"]).variables([interval, ("OCF_CHECK_LEVEL", "0")]))
+            .await
     }
 }
 

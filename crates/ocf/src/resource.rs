@@ -156,7 +156,7 @@ impl OcfResource {
 impl Sighting {
     /// Whether monitor finds nothing, when the search has not found anything either.
     async fn monitor_finds_nothing(&self, call: &Call) -> Result<bool, ResourceError> {
-        let reply = self.instance.monitor(call.time_left() / 4).await;
+        let reply = self.instance.monitor(call.time_left() / 4, true).await;
         match reply.code {
             Some(code) if code::is_blind(code) && self.search.is_conclusive => Ok(true),
             Some(code) if code::is_blind(code) => Err(ResourceError::give_up(reply.text)),

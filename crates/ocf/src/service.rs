@@ -35,6 +35,8 @@ pub(crate) struct Service<'a> {
     is_tidy: bool,
     /// Whether monitor's last word, with nothing done since, was "not running".
     seen_not_running: bool,
+    /// Whether the agent's own stop has said that it cannot look at the service.
+    agent_is_blind: bool,
 }
 
 /// A climb of this is only its last check.
@@ -51,8 +53,19 @@ impl<'a> Service<'a> {
         let is_tidy = policy.profile.as_ref().is_some_and(|profile| !profile.agent_cleans_up);
         search.tree =
             instance.variables.iter().fold(search.tree, |tree, (name, value)| tree.with_variable(name, value));
-        let (is_recovery, echo, seen_not_running) = (false, false, false);
-        Self { instance, policy, search, shutdown, is_recovery, echo, harder: None, is_tidy, seen_not_running }
+
+        Self {
+            instance,
+            policy,
+            search,
+            shutdown,
+            is_recovery: false,
+            echo: false,
+            harder: None,
+            is_tidy,
+            seen_not_running: false,
+            agent_is_blind: false,
+        }
     }
 
     /// Passes the agent's output on, and tells it whether its last monitor failed.
@@ -127,6 +140,7 @@ impl<'a> Service<'a> {
         if reply.code.is_some() && reply.code == self.harder.map(|harder| harder.exit_code) {
             return Ok(Applied::Harder);
         }
+        self.agent_is_blind = reply.code.is_some_and(code::is_blind);
         let is_gone = self.search.is_conclusive && self.search.tree.search().is_ok() && self.search.tree.is_empty();
         match reply.code {
             Some(code::SUCCESS) => self.is_tidy = is_gone || self.is_tidy,
@@ -178,7 +192,7 @@ impl Stoppable for Service<'_> {
         }
         let mut pause = FIRST_POLL;
         loop {
-            let reply = self.instance.monitor(Duration::MAX).await;
+            let reply = self.instance.monitor(Duration::MAX, !self.agent_is_blind).await;
             match reply.code {
                 Some(code::NOT_RUNNING) => break,
                 Some(code) if !code::is_blind(code) => tokio::time::sleep(pause).await,
@@ -203,7 +217,8 @@ impl Stoppable for Service<'_> {
         } else if self.seen_not_running {
             return Ok(Standing::Down);
         }
-        let reply = self.instance.monitor(deadline.saturating_duration_since(Instant::now())).await;
+        let reply =
+            self.instance.monitor(deadline.saturating_duration_since(Instant::now()), !self.agent_is_blind).await;
         Ok(match reply.code {
             Some(code::NOT_RUNNING) => Standing::Down,
             Some(code) if code::is_running(code) => Standing::Up("monitor says that it is running".to_owned()),
