@@ -25,6 +25,12 @@ pub trait ResourceType: Send + Sync {
     /// Anyone who can write to the store chooses these properties, so every guard that protects
     /// the worker's host runs again here or in the resource's calls.
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError>;
+
+    /// If the resource holds, on its server, a group of this name: the type and properties of a
+    /// resource whose delete shrinks that group to `size`. `properties` are as the user wrote them.
+    fn shrink(&self, _properties: &Properties, _group: &str, _size: u64) -> Option<(String, Properties)> {
+        None
+    }
 }
 
 /// Where a resource was written down.
