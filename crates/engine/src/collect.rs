@@ -1,0 +1,81 @@
+//! Removing Winddown's own litter from a store.
+
+use winddown_core::store::{Expect, Key, MAX_KEYS, SessionId, Transaction};
+
+use crate::stored::{Db, Snapshot, Stack, Unsealed, keys, to_json};
+use crate::targets::collect_targets;
+use crate::worker::evict_if_dead;
+use crate::{Engine, Error, TeardownId};
+
+impl Engine {
+    /// Removes teardowns that ended longer ago than the retention time, half-written uploads, dead
+    /// workers and disused targets. Workers call it by themselves. Any number may run at once.
+    pub async fn collect(&self) -> Result<(), Error> {
+        let (db, retention) = (&self.core.db, self.core.options.retention);
+        let cutoff = db.ambient.wall().saturating_sub(retention).as_millis() as u64;
+        let youngest = TeardownId::time_part(cutoff);
+        let names = db.list(keys::TEARDOWNS).await?;
+        let old_enough = names.iter().take_while(|name| name.get(..youngest.len()) <= Some(youngest.as_str()));
+        for id in old_enough.filter_map(|name| TeardownId::parse(name)) {
+            if let Some(snapshot) = Snapshot::read(db, &id).await?
+                && snapshot.ended().is_some_and(|ended| ended <= cutoff)
+            {
+                unseal(db, &snapshot).await?;
+            }
+        }
+        for id in db.list(keys::UNSEALED).await?.iter().filter_map(|name| TeardownId::parse(name)) {
+            purge(db, &id).await?;
+        }
+        for session in db.list(keys::WORKERS).await? {
+            evict_if_dead(db, &SessionId::new(session)).await?;
+        }
+        collect_targets(db).await
+    }
+}
+
+/// Makes a teardown cease to exist in one commit, which leaves its data marked as garbage.
+async fn unseal(db: &Db, snapshot: &Snapshot) -> Result<(), Error> {
+    let name = &snapshot.manifest.record.name;
+    let mut transaction = Transaction::new();
+    // Whatever opens a teardown again also writes its manifest.
+    transaction.delete(keys::manifest(&snapshot.id), Some(snapshot.manifest.version)).quietly();
+    transaction.put(keys::unsealed(&snapshot.id), Expect::Absent, to_json(&Unsealed { uploader: None }));
+    if let Some(stack) =
+        db.read::<Stack>(&keys::stack(name)).await?.filter(|stack| stack.record.queue.contains(&snapshot.id))
+    {
+        let queue = stack.record.queue.iter().filter(|id| **id != snapshot.id).cloned().collect();
+        db.write_queue(&mut transaction, name, Some(&stack), queue);
+    }
+    db.commit(&transaction).await.map(drop)
+}
+
+async fn purge(db: &Db, id: &TeardownId) -> Result<(), Error> {
+    let (marker, directory) = (keys::unsealed(id), keys::data_directory(id));
+    let Some(unsealed) = db.read::<Unsealed>(&marker).await? else { return Ok(()) };
+    if let Some(uploader) = &unsealed.record.uploader {
+        // Writing the marker fences the uploader, which could otherwise seal a graph with holes.
+        let mut takeover = Transaction::new();
+        takeover
+            .put(marker.clone(), Expect::Version(unsealed.version), to_json(&Unsealed { uploader: None }))
+            .quietly();
+        if db.is_alive(uploader).await? || db.commit(&takeover).await?.is_none() {
+            return Ok(());
+        }
+    }
+    loop {
+        let names = db.list(&directory).await?;
+        if names.is_empty() {
+            return db.commit(Transaction::new().delete(marker, None).quietly()).await.map(drop);
+        }
+        for names in names.chunks(MAX_KEYS) {
+            let mut transaction = Transaction::new();
+            for name in names {
+                transaction.delete(Key::new(&directory, name), None).quietly();
+            }
+            if db.commit(&transaction).await?.is_none() {
+                // Another collector is at it.
+                return Ok(());
+            }
+        }
+    }
+}

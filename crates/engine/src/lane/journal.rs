@@ -1,0 +1,158 @@
+//! An owner's writes to its lane, each conditional on the lane's head.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::time::Instant;
+use winddown_core::store::{Expect, Transaction, Version};
+
+use crate::plan::graph::NodeIndex;
+use crate::stored::keys::{self, LaneId};
+use crate::stored::log::{self, Event, Fact};
+use crate::stored::{Db, Head, Read, Snapshot, to_json};
+use crate::{Blocker, Error};
+
+/// No attempt starts while this many outcomes are uncommitted. It bounds what a crash repeats.
+const MAX_BACKLOG: usize = 8192;
+/// How many resources' troubles a head lists.
+const MAX_BLOCKERS: usize = 20;
+/// With no outcome to carry them, troubles are written at most this often.
+const BLOCKER_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Why an owner must let go of its lane at once.
+#[derive(Debug)]
+pub(super) enum Ousted {
+    /// The head or the inbox has moved on without it.
+    Fenced,
+    Failed(Error),
+}
+
+impl From<Error> for Ousted {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+type Sending = BoxFuture<'static, Result<Read<Head>, Ousted>>;
+
+/// Commits outcomes in groups: the next commit leaves when the last returns.
+pub(super) struct Journal {
+    db: Db,
+    lane: LaneId,
+    head: Read<Head>,
+    backlog: VecDeque<Event>,
+    /// The commit that is on its way, and how many events from the front of the backlog it carries.
+    sending: Option<(Sending, usize)>,
+    troubles: BTreeMap<NodeIndex, Blocker>,
+    troubles_changed: bool,
+    last_sent: Instant,
+}
+
+impl Journal {
+    pub(super) fn new(db: Db, lane: LaneId, head: Read<Head>) -> Self {
+        let (backlog, troubles) = Default::default();
+        Self { db, lane, head, backlog, sending: None, troubles, troubles_changed: false, last_sent: Instant::now() }
+    }
+
+    pub(super) fn record(&mut self, node: NodeIndex, fact: Fact) {
+        self.backlog.push_back(Event { node, fact });
+    }
+
+    pub(super) fn set_trouble(&mut self, node: NodeIndex, trouble: Option<Blocker>) {
+        self.troubles_changed |= match trouble {
+            Some(trouble) => self.troubles.insert(node, trouble.clone()) != Some(trouble),
+            None => self.troubles.remove(&node).is_some(),
+        };
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.backlog.len() >= MAX_BACKLOG
+    }
+
+    pub(super) fn is_flushed(&self) -> bool {
+        self.backlog.is_empty() && self.sending.is_none()
+    }
+
+    /// When troubles alone will be worth a commit.
+    pub(super) fn troubles_due(&self) -> Option<Instant> {
+        (self.troubles_changed && self.sending.is_none()).then(|| self.last_sent + BLOCKER_INTERVAL)
+    }
+
+    /// Starts a commit, if none is on its way and there is something to say.
+    pub(super) fn send(&mut self, remaining: u64) {
+        let now = Instant::now();
+        if self.sending.is_some() || (self.backlog.is_empty() && self.troubles_due().is_none_or(|due| due > now)) {
+            return;
+        }
+        let (entry, count) = log::encode(&self.backlog);
+        let gone = self.backlog.iter().take(count).filter(|event| matches!(event.fact, Fact::Gone { .. })).count();
+        let head = Head {
+            sequence: self.head.record.sequence + u64::from(count > 0),
+            token: self.db.ambient.token(),
+            remaining: remaining.saturating_sub(gone as u64),
+            blockers: self.troubles.values().take(MAX_BLOCKERS).cloned().collect(),
+            ..self.head.record.clone()
+        };
+        let mut transaction = Transaction::new();
+        transaction.put(self.lane.head(), Expect::Version(self.head.version), to_json(&head)).quietly();
+        if count > 0 {
+            transaction.put(self.lane.log(self.head.record.sequence), Expect::Absent, entry);
+        }
+        (self.troubles_changed, self.last_sent) = (false, now);
+        self.sending = Some((commit_fenced(self.db.clone(), self.lane.clone(), transaction, head).boxed(), count));
+    }
+
+    /// Gives the events of the commit that is on its way, once they are durable. It may be cancelled.
+    pub(super) async fn committed(&mut self) -> Result<Vec<Event>, Ousted> {
+        let Some((commit, count)) = &mut self.sending else { return std::future::pending().await };
+        let (head, count) = (commit.await, *count);
+        self.sending = None;
+        self.head = head?;
+        Ok(self.backlog.drain(..count).collect())
+    }
+
+    /// Gives the lane up. It `ends` only if the inbox is still at that version, so that no command is missed.
+    pub(super) async fn leave(
+        self,
+        mut snapshot: Snapshot,
+        remaining: u64,
+        ends: Option<Version>,
+    ) -> Result<(), Ousted> {
+        let head = Head {
+            token: self.db.ambient.token(),
+            owner: None,
+            ended: ends.map(|_| self.db.ambient.wall_millis()),
+            remaining,
+            blockers: Vec::new(),
+            ..self.head.record.clone()
+        };
+        let mut transaction = Transaction::new();
+        snapshot.heads[self.lane.lane as usize] = self.head;
+        snapshot.write_lane(&mut transaction, &self.lane, &head, 0);
+        if ends.is_some() {
+            transaction.check(keys::manifest(&snapshot.id), ends);
+        }
+        commit_fenced(self.db, self.lane, transaction, head).await.map(drop)
+    }
+}
+
+/// Commits a transaction whose first put is `head`. It waits out an outage: the session bounds that.
+async fn commit_fenced(db: Db, lane: LaneId, transaction: Transaction, head: Head) -> Result<Read<Head>, Ousted> {
+    loop {
+        let outcome = match db.commit(&transaction).await {
+            Ok(Some(versions)) => Ok(versions.first().copied()),
+            Ok(None) => (db.read::<Head>(&lane.head()).await).map(|current| {
+                current.filter(|current| current.record.token == head.token).map(|current| current.version)
+            }),
+            Err(error) => Err(error),
+        };
+        match outcome {
+            Ok(Some(version)) => return Ok(Read { record: head, version }),
+            Ok(None) => return Err(Ousted::Fenced),
+            Err(error) if error.is_outage() => tracing::warn!(%error, "waiting for the store"),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

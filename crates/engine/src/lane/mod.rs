@@ -1,0 +1,100 @@
+//! Owning a lane: the part of a teardown that one host, or any host, may run.
+
+mod attempt;
+mod flights;
+mod journal;
+mod news;
+mod runner;
+mod schedule;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use journal::{Journal, Ousted};
+use runner::Runner;
+use tracing::Instrument;
+use winddown_core::store::Transaction;
+
+use crate::Error;
+use crate::engine::Core;
+use crate::shift::Shift;
+use crate::stored::keys::LaneId;
+use crate::stored::{Head, Read, Snapshot};
+use crate::telemetry::join_trace;
+
+/// After an interrupt, how long a lane may take to commit and let go, should the store be away.
+const LETTING_GO: Duration = Duration::from_secs(8);
+/// How often a queued teardown looks at those ahead of it.
+const QUEUE_POLL: Duration = Duration::from_millis(200);
+
+/// Claims a lane and runs it, until it ends, someone else has it, the session is lost, or the
+/// engine is interrupted.
+pub(crate) async fn run(core: Arc<Core>, shift: Arc<Shift>, lane: LaneId) -> Result<(), Error> {
+    let Some(_running) = shift.begin(&lane) else { return Ok(()) };
+    let owning = async {
+        while !core.interrupt.is_cancelled() {
+            let Some(snapshot) = claim(&core, &shift, &lane).await? else { break };
+            let manifest = &snapshot.manifest.record;
+            let span = tracing::info_span!(parent: None, "lane", teardown = %lane.teardown, stack = manifest.name, lane = lane.lane);
+            join_trace(&span, manifest.traceparent.as_deref());
+            match own(&core, &shift, &lane, snapshot).instrument(span).await {
+                Ok(()) => break,
+                // If it was the inbox that moved on, the next claim succeeds and reads it.
+                Err(Ousted::Fenced) => {}
+                Err(Ousted::Failed(error)) => return Err(error),
+            }
+        }
+        Ok(())
+    };
+    let overdue = async {
+        core.interrupt.cancelled().await;
+        tokio::time::sleep(LETTING_GO).await;
+    };
+    tokio::select! {
+        biased;
+        () = shift.session.lost() => Ok(()),
+        () = overdue => Ok(()),
+        outcome = owning => outcome,
+    }
+}
+
+/// Raises the lane's epoch, which fences every earlier owner.
+async fn claim(core: &Core, shift: &Shift, lane: &LaneId) -> Result<Option<Snapshot>, Error> {
+    let (db, me) = (&core.db, shift.session.id());
+    loop {
+        let Some(mut snapshot) = Snapshot::read(db, &lane.teardown).await? else { return Ok(None) };
+        let Some(before) = snapshot.heads.get(lane.lane as usize).map(|head| &head.record) else { return Ok(None) };
+        let is_anothers = before.owner.as_ref().is_some_and(|owner| owner != me);
+        let may_run = core.abilities.meet(&snapshot.manifest.record.lanes[lane.lane as usize]);
+        if before.ended.is_some() || !may_run || (is_anothers && db.is_owned(before).await?) {
+            return Ok(None);
+        }
+        let epoch = before.epoch.saturating_add(1);
+        let head =
+            Head { epoch, token: db.ambient.token(), owner: Some(me.clone()), blockers: Vec::new(), ..before.clone() };
+        let mut transaction = Transaction::new();
+        snapshot.write_lane(transaction.quietly(), lane, &head, db.ambient.wall_millis());
+        let Some(version) = db.commit(&transaction).await?.and_then(|versions| versions.first().copied()) else {
+            db.ambient.pause(Duration::from_millis(10)).await;
+            continue;
+        };
+        if is_anothers {
+            tracing::info!(teardown = %lane.teardown, lane = lane.lane, epoch, "took over from a dead owner");
+            core.metrics.takeover();
+        }
+        snapshot.heads[lane.lane as usize] = Read { record: head, version };
+        return Ok(Some(snapshot));
+    }
+}
+
+async fn own(core: &Arc<Core>, shift: &Arc<Shift>, lane: &LaneId, mut snapshot: Snapshot) -> Result<(), Ousted> {
+    let head = snapshot.heads[lane.lane as usize].clone();
+    while !snapshot.manifest.record.is_cancelled() && core.db.open_predecessor(&snapshot).await?.is_some() {
+        if core.interrupt.run_until_cancelled(core.db.ambient.pause(QUEUE_POLL)).await.is_none() {
+            let remaining = head.record.remaining;
+            return Journal::new(core.db.clone(), lane.clone(), head).leave(snapshot, remaining, None).await;
+        }
+        snapshot.manifest = snapshot.reread(&core.db).await?.manifest;
+    }
+    Runner::run(core.clone(), shift.clone(), lane.clone(), snapshot).await
+}

@@ -1,0 +1,54 @@
+//! What reaches a lane from outside: operators' commands, and the other lanes' outcomes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::mpsc;
+
+use crate::Error;
+use crate::follower::{Follower, Loaded};
+use crate::stored::log::Event;
+use crate::stored::{Db, Manifest, Read, keys};
+
+/// Commands come with a hint; this backs it up.
+const INBOX_POLL: Duration = Duration::from_secs(1);
+/// Another host's progress comes with no hint. Polling for it slows while nothing happens.
+const FASTEST_POLL: Duration = Duration::from_millis(10);
+const SLOWEST_POLL: Duration = Duration::from_millis(250);
+
+pub(super) struct News {
+    pub manifest: Read<Manifest>,
+    pub events: Vec<Event>,
+}
+
+/// Runs until the lane stops listening.
+pub(super) async fn gather(
+    db: Db,
+    loaded: Arc<Loaded>,
+    mut follower: Follower,
+    lane: mpsc::Sender<Result<News, Error>>,
+) {
+    let has_siblings = follower.snapshot.heads.len() > 1;
+    let key = keys::manifest(&follower.snapshot.id);
+    let mut local_commits = loaded.commits.subscribe();
+    let mut poll = FASTEST_POLL;
+    loop {
+        let seen = follower.snapshot.manifest.version;
+        if has_siblings {
+            let _ = tokio::time::timeout(db.ambient.jittered(poll), local_commits.changed()).await;
+        } else {
+            db.changed_or_poll(&key, Some(seen), INBOX_POLL).await;
+        }
+        let mut events = Vec::new();
+        let outcome = follower.refresh(&db, |event| events.push(event)).await;
+        poll = if events.is_empty() { (poll * 2).min(SLOWEST_POLL) } else { FASTEST_POLL };
+        let news = match outcome {
+            Err(error) if !error.is_outage() => Err(error),
+            _ if events.is_empty() && follower.snapshot.manifest.version == seen => continue,
+            _ => Ok(News { manifest: follower.snapshot.manifest.clone(), events }),
+        };
+        if lane.send(news).await.is_err() {
+            return;
+        }
+    }
+}

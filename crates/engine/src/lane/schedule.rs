@@ -1,0 +1,196 @@
+//! Which of a lane's resources goes next: a state machine, with time and randomness passed in.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use winddown_core::text::format_duration;
+use winddown_core::{ErrorClass, ResourceError, RetryContext, RetryPolicy};
+
+use crate::plan::graph::{Graph, NodeIndex};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+enum Stage {
+    Idle,
+    /// Waiting out a start delay or a backoff, with no permit.
+    Delayed,
+    Queued,
+    /// An attempt is running, or its outcome has yet to be committed.
+    Out,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+enum Alarm {
+    Deadline,
+    Wake,
+}
+
+/// The history of a resource whose first attempt has begun.
+struct History {
+    deadline: Instant,
+    failures: u32,
+    overloads: u32,
+    last_cause: String,
+}
+
+/// What becomes of a resource whose attempt failed.
+#[derive(Debug, Eq, PartialEq)]
+pub(super) enum AfterFailure {
+    /// Only a resource's first overload says something new about its target: one that is turned
+    /// away for reasons of its own must not slow its neighbours again and again.
+    Retry {
+        slows_target: bool,
+    },
+    Fail(String),
+}
+
+pub(super) struct Schedule {
+    graph: Arc<Graph>,
+    stages: Vec<Stage>,
+    /// For each target. Entries whose stage is no longer `Queued` are skipped.
+    queues: HashMap<u32, VecDeque<NodeIndex>>,
+    /// Permits to ask each target for.
+    wishes: BTreeMap<u32, u64>,
+    alarms: BinaryHeap<Reverse<(Instant, Alarm, NodeIndex)>>,
+    histories: HashMap<NodeIndex, History>,
+    wake_times: HashMap<NodeIndex, Instant>,
+}
+
+impl Schedule {
+    pub(super) fn new(graph: Arc<Graph>) -> Self {
+        Self {
+            stages: vec![Stage::Idle; graph.nodes.len()],
+            graph,
+            queues: HashMap::new(),
+            wishes: BTreeMap::new(),
+            alarms: BinaryHeap::new(),
+            histories: HashMap::new(),
+            wake_times: HashMap::new(),
+        }
+    }
+
+    /// Takes in a resource that nothing holds any more. One whose delete is under way goes first, so
+    /// that it counts against the target's limit before any new one starts.
+    pub(super) fn admit(&mut self, node: NodeIndex, is_under_way: bool, now: Instant) {
+        let Some(delay) = self.graph.item(node).map(|item| item.start_delay()) else { return };
+        match self.stages[node as usize] {
+            Stage::Idle if is_under_way || delay.is_zero() => self.enqueue(node, is_under_way),
+            Stage::Idle => self.delay(node, now + delay),
+            _ => {}
+        }
+    }
+
+    /// Sends a resource round again at once, now that its pin is durable.
+    pub(super) fn resume(&mut self, node: NodeIndex) {
+        if self.stages[node as usize] == Stage::Out {
+            self.enqueue(node, true);
+        }
+    }
+
+    /// Forgets a resource that has an outcome or was abandoned.
+    pub(super) fn dismiss(&mut self, node: NodeIndex) {
+        self.stages[node as usize] = Stage::Idle;
+        self.histories.remove(&node);
+        self.wake_times.remove(&node);
+    }
+
+    pub(super) fn take_wishes(&mut self) -> BTreeMap<u32, u64> {
+        std::mem::take(&mut self.wishes)
+    }
+
+    /// The resource to spend one of `target`'s permits on, and its deadline.
+    pub(super) fn next(&mut self, target: u32, now: Instant) -> Option<(NodeIndex, Instant)> {
+        let queue = self.queues.get_mut(&target)?;
+        let node =
+            std::iter::from_fn(|| queue.pop_front()).find(|node| self.stages[*node as usize] == Stage::Queued)?;
+        self.stages[node as usize] = Stage::Out;
+        let deadline = now + self.graph.item(node)?.timeout();
+        let history = History { deadline, failures: 0, overloads: 0, last_cause: String::new() };
+        Some((node, self.histories.entry(node).or_insert(history).deadline))
+    }
+
+    pub(super) fn failed(
+        &mut self,
+        node: NodeIndex,
+        error: &ResourceError,
+        policy: &dyn RetryPolicy,
+        (now, random): (Instant, f64),
+    ) -> AfterFailure {
+        let Some(history) = self.histories.get_mut(&node) else { return AfterFailure::Fail(error.to_string()) };
+        let is_first = history.failures == 0 && history.overloads == 0;
+        let is_overload = error.class() == ErrorClass::Overloaded;
+        *(if is_overload { &mut history.overloads } else { &mut history.failures }) += 1;
+        let is_late = now >= history.deadline;
+        // A call that the deadline cut short says less than the full answer before it.
+        if is_first || !is_late || is_overload {
+            history.last_cause = error.to_string();
+        } else if history.last_cause != error.message() {
+            history.last_cause = format!("{error}; before that: {}", history.last_cause);
+        }
+        if is_late {
+            return AfterFailure::Fail(self.timed_out(node));
+        }
+        let Some(delay) = policy.next_delay(error, &RetryContext::new(history.failures, history.overloads, random))
+        else {
+            return AfterFailure::Fail(match history.failures {
+                0 | 1 => error.to_string(),
+                attempts => format!("gave up after {attempts} attempts: {error}"),
+            });
+        };
+        let (deadline, slows_target) = (history.deadline, is_overload && history.overloads == 1);
+        self.alarms.push(Reverse((deadline, Alarm::Deadline, node)));
+        self.delay(node, now + delay.min(deadline - now));
+        AfterFailure::Retry { slows_target }
+    }
+
+    pub(super) fn next_alarm(&self) -> Option<Instant> {
+        self.alarms.peek().map(|Reverse((time, ..))| *time)
+    }
+
+    /// Queues the resources whose delay is over, and gives those whose time ran out while they waited.
+    pub(super) fn ring_alarms(&mut self, now: Instant) -> Vec<(NodeIndex, String)> {
+        let mut expired = Vec::new();
+        while let Some(&Reverse((time, alarm, node))) = self.alarms.peek().filter(|Reverse((time, ..))| *time <= now) {
+            self.alarms.pop();
+            let deadline = self.histories.get(&node).map(|history| history.deadline);
+            match (alarm, self.stages[node as usize]) {
+                (Alarm::Wake, Stage::Delayed) if self.wake_times.get(&node) == Some(&time) => {
+                    self.wake_times.remove(&node);
+                    // A retry's time is running, so it goes ahead of those that have not begun.
+                    self.enqueue(node, deadline.is_some());
+                }
+                (Alarm::Deadline, Stage::Delayed | Stage::Queued) if deadline == Some(time) => {
+                    self.stages[node as usize] = Stage::Out;
+                    expired.push((node, self.timed_out(node)));
+                }
+                _ => {}
+            }
+        }
+        expired
+    }
+
+    fn timed_out(&self, node: NodeIndex) -> String {
+        let timeout = self.graph.item(node).map(|item| item.timeout()).unwrap_or_default();
+        let cause = self.histories.get(&node).map_or("", |history| &history.last_cause);
+        format!("timed out after {}: {cause}", format_duration(timeout))
+    }
+
+    fn delay(&mut self, node: NodeIndex, until: Instant) {
+        self.stages[node as usize] = Stage::Delayed;
+        self.wake_times.insert(node, until);
+        self.alarms.push(Reverse((until, Alarm::Wake, node)));
+    }
+
+    fn enqueue(&mut self, node: NodeIndex, goes_first: bool) {
+        let Some(target) = self.graph.item(node).map(|item| item.target) else { return };
+        self.stages[node as usize] = Stage::Queued;
+        let queue = self.queues.entry(target).or_default();
+        if goes_first {
+            queue.push_front(node);
+        } else {
+            queue.push_back(node);
+        }
+        *self.wishes.entry(target).or_default() += 1;
+    }
+}

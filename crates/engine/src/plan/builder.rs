@@ -1,0 +1,258 @@
+//! Building a plan, and refusing one that would do harm.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use winddown_core::text::suggestion;
+use winddown_core::{DefaultTarget, Description, Footprint, PropertyError, Registry};
+
+use super::graph::{Graph, Item, Limits, Node, NodeIndex, Target};
+use super::{Kind, Plan, ResourceSpec, deletion_order};
+
+/// The most resources in one plan.
+pub const MAX_RESOURCES: usize = 4_000_000;
+/// Each shared target has a record in the store and a task in its workers.
+const MAX_TARGETS: usize = 10_000;
+/// One commit opens every lane, with two keys for each.
+const MAX_LANES: usize = 120;
+/// Every owner holds the whole graph in memory.
+const MAX_GRAPH_BYTES: usize = 1 << 30;
+/// Names of stacks, hosts and targets are repeated in small records.
+const MAX_LABEL_BYTES: usize = 255;
+
+/// Why a plan was refused.
+#[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PlanError {
+    /// No type of that name is registered.
+    #[error("unknown type `{name}`{hint}")]
+    #[non_exhaustive]
+    UnknownType {
+        /// What was written.
+        name: String,
+        /// The end of the message: the near name, or the known ones.
+        hint: String,
+    },
+    /// The resource's type refused its fields.
+    #[error(transparent)]
+    Property(#[from] PropertyError),
+    /// These resources depend on each other, each on the next.
+    #[error("dependency cycle: {} -> {}", .0.join(" -> "), .0.first().map_or("", String::as_str))]
+    Cycle(Vec<String>),
+    /// Deleting one resource would remove another that must survive.
+    #[error("deleting `{deleted}` would also remove `{survivor}`, which must stay")]
+    #[non_exhaustive]
+    WouldRemoveSurvivor {
+        /// The resource that would be deleted.
+        deleted: String,
+        /// The retained resource or surviving member that it equals or contains.
+        survivor: String,
+    },
+    /// The plan is past a limit, or a name is unusable.
+    #[error("{0}")]
+    Limit(String),
+}
+
+/// A resource or a barrier of the builder that returned it.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub struct NodeId(NodeIndex);
+
+/// A footprint, after the host that it is on, so that neighbours in a hierarchy sort together.
+type Place = (Option<Arc<str>>, Footprint);
+
+/// Collects resources and their dependencies into a [`Plan`].
+#[derive(Debug)]
+pub struct PlanBuilder<'a> {
+    name: String,
+    kind: Kind,
+    registry: &'a Registry,
+    this_host: Arc<str>,
+    graph: Graph,
+    declared: BTreeMap<String, Limits>,
+    target_indexes: HashMap<(String, bool), u32>,
+    places: Vec<(Place, NodeIndex)>,
+    bystanders: Vec<(Place, String)>,
+    resources: usize,
+    bytes: usize,
+}
+
+impl<'a> PlanBuilder<'a> {
+    /// Begins a plan for the stack `name`. Host-bound resources that name no host are `this_host`'s.
+    pub fn new(name: impl Into<String>, registry: &'a Registry, this_host: &str) -> Self {
+        Self {
+            name: name.into(),
+            kind: Kind::Delete,
+            registry,
+            this_host: this_host.into(),
+            graph: Graph::default(),
+            declared: BTreeMap::new(),
+            target_indexes: HashMap::new(),
+            places: Vec::new(),
+            bystanders: Vec::new(),
+            resources: 0,
+            bytes: 0,
+        }
+    }
+
+    /// Says whether this deletes a whole stack, as by default, or shrinks it.
+    pub fn kind(&mut self, kind: Kind) {
+        self.kind = kind;
+    }
+
+    /// Declares a target's limits, before its resources are added. Of two declarations the stricter holds.
+    pub fn target(&mut self, name: impl Into<String>, limits: Limits) {
+        let declared = self.declared.entry(name.into()).or_default();
+        *declared = declared.stricter(limits);
+    }
+
+    /// Adds a resource.
+    pub fn resource(&mut self, mut spec: ResourceSpec) -> Result<NodeId, PlanError> {
+        self.resources += 1;
+        require(self.resources <= MAX_RESOURCES, || format!("a stack may have at most {MAX_RESOURCES} resources"))?;
+        let (description, host) = self.describe(&mut spec)?;
+        let lane_host = spec.host.as_deref().or(host.as_deref());
+        let properties =
+            postcard::to_stdvec(&description.properties).map_err(|error| PlanError::Limit(error.to_string()))?;
+        self.bytes += properties.len() + spec.name.len();
+        require(self.bytes <= MAX_GRAPH_BYTES, || "a stack's names and fields may take at most 1 GiB".into())?;
+        let item = Item {
+            type_index: intern(&mut self.graph.types, |name| *name == spec.type_name, || spec.type_name.clone()),
+            target: self.target_index(spec.target, description.target)?,
+            lane: intern(&mut self.graph.lanes, |lane| lane.as_deref() == lane_host, || lane_host.map(Into::into)),
+            has_identity: description.has_identity,
+            timeout_ms: millis(spec.timeout),
+            start_delay_ms: millis(spec.start_delay),
+            properties,
+        };
+        require(self.graph.lanes.len() <= MAX_LANES, || format!("a stack may span at most {} hosts", MAX_LANES - 1))?;
+        let id =
+            self.push(Node { name: spec.name, depends_on: Vec::new(), retained: spec.retain, resource: Some(item) });
+        self.places.extend(description.footprints.into_iter().map(|footprint| ((host.clone(), footprint), id.0)));
+        Ok(id)
+    }
+
+    /// Checks a resource that is no part of this teardown and must survive it, such as a group
+    /// member that a shrink leaves.
+    pub fn bystander(&mut self, mut spec: ResourceSpec) -> Result<(), PlanError> {
+        let (description, host) = self.describe(&mut spec)?;
+        let places = description.footprints.into_iter().map(|footprint| ((host.clone(), footprint), spec.name.clone()));
+        self.bystanders.extend(places);
+        Ok(())
+    }
+
+    /// Adds a node that stands for nothing, so that N resources can depend on M with N + M edges.
+    pub fn barrier(&mut self, name: impl Into<String>) -> NodeId {
+        self.push(Node { name: name.into(), depends_on: Vec::new(), retained: false, resource: None })
+    }
+
+    /// Says that `dependent` needs `dependency`, and so is deleted first.
+    pub fn depends_on(&mut self, dependent: NodeId, dependency: NodeId) {
+        if let Some(node) = self.graph.nodes.get_mut(dependent.0 as usize) {
+            node.depends_on.push(dependency.0);
+        }
+    }
+
+    /// Checks the whole and seals it.
+    pub fn build(mut self) -> Result<Plan, PlanError> {
+        let labels = self.graph.lanes.iter().flatten().chain(self.graph.targets.iter().map(|target| &target.name));
+        for label in labels.chain([&self.name]) {
+            require((1..=MAX_LABEL_BYTES).contains(&label.len()), || {
+                format!("the name of a stack, host or target takes 1 to {MAX_LABEL_BYTES} bytes, unlike `{label}`")
+            })?;
+        }
+        require(self.graph.is_well_formed(), || "a dependency names a node of another plan".into())?;
+        if self.graph.lanes.is_empty() {
+            self.graph.lanes.push(None);
+        }
+        let graph = &mut self.graph;
+        let order = deletion_order(graph.nodes.len(), |node| &graph.node(node).depends_on)
+            .map_err(|cycle| PlanError::Cycle(cycle.iter().map(|node| graph.node(*node).name.clone()).collect()))?;
+        for &index in &order {
+            if graph.node(index).retained {
+                for dependency in graph.node(index).depends_on.clone() {
+                    graph.nodes[dependency as usize].retained = true;
+                }
+            }
+        }
+        self.protect_survivors()?;
+        Ok(Plan::new(self.name, self.kind, self.graph, &order))
+    }
+
+    /// Gives the description, and the host that the resource exists on if its type is host-bound.
+    fn describe(&self, spec: &mut ResourceSpec) -> Result<(Description, Option<Arc<str>>), PlanError> {
+        let Some(resource_type) = self.registry.get(&spec.type_name) else {
+            let mut hint = suggestion(&spec.type_name, self.registry.names());
+            if hint.is_empty() {
+                hint = format!("; the types are {}", self.registry.names().collect::<Vec<_>>().join(", "));
+            }
+            return Err(PlanError::UnknownType { name: spec.type_name.clone(), hint });
+        };
+        let other_host = spec.host.as_deref().filter(|host| **host != *self.this_host);
+        if other_host.is_some() {
+            spec.origin = spec.origin.clone().elsewhere();
+        }
+        let description = resource_type.describe(std::mem::take(&mut spec.properties), &spec.origin)?;
+        let host = description.host_bound.then(|| other_host.map_or_else(|| self.this_host.clone(), Arc::from));
+        Ok((description, host))
+    }
+
+    fn target_index(&mut self, named: Option<String>, default: DefaultTarget) -> Result<u32, PlanError> {
+        let (name, local_concurrency) = match (named, default) {
+            (Some(name), _) => (name, None),
+            (None, DefaultTarget::Local { name, concurrency }) if !self.declared.contains_key(&name) => {
+                (name, Some(concurrency))
+            }
+            (None, default) => (default.name().to_owned(), None),
+        };
+        let key = (name, local_concurrency.is_some());
+        if let Some(index) = self.target_indexes.get(&key) {
+            return Ok(*index);
+        }
+        let index = self.graph.targets.len();
+        require(index < MAX_TARGETS, || format!("a stack may have at most {MAX_TARGETS} targets"))?;
+        let limits = match local_concurrency {
+            Some(concurrency) => Limits::new().with_concurrency(concurrency),
+            None => self.declared.get(&key.0).copied().unwrap_or_default(),
+        };
+        self.graph.targets.push(Target { name: key.0.clone(), is_local: key.1, limits });
+        self.target_indexes.insert(key, index as u32);
+        Ok(index as u32)
+    }
+
+    fn push(&mut self, node: Node) -> NodeId {
+        self.graph.nodes.push(node);
+        NodeId(self.graph.nodes.len() as u32 - 1)
+    }
+
+    fn protect_survivors(&self) -> Result<(), PlanError> {
+        let resources = self.places.iter().map(|(place, index)| (place, self.graph.node(*index)));
+        let retained = resources.clone().filter(|(_, node)| node.retained).map(|(place, node)| (place, &node.name));
+        let mut survivors: Vec<_> = retained.chain(self.bystanders.iter().map(|(place, name)| (place, name))).collect();
+        survivors.sort_unstable();
+        for (place, node) in resources.filter(|(_, node)| !node.retained) {
+            let nearest = survivors.get(survivors.partition_point(|(survivor, _)| *survivor < place));
+            if let Some((_, name)) =
+                nearest.filter(|(survivor, _)| survivor.0 == place.0 && place.1.contains(&survivor.1))
+            {
+                return Err(PlanError::WouldRemoveSurvivor { deleted: node.name.clone(), survivor: (*name).clone() });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn intern<T>(table: &mut Vec<T>, matches: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> u32 {
+    table.iter().position(matches).unwrap_or_else(|| {
+        table.push(make());
+        table.len() - 1
+    }) as u32
+}
+
+fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+fn require(condition: bool, message: impl FnOnce() -> String) -> Result<(), PlanError> {
+    if condition { Ok(()) } else { Err(PlanError::Limit(message())) }
+}

@@ -1,0 +1,259 @@
+//! What is durably known about a teardown: its graph, folded with its logs and its inbox.
+//!
+//! Running, recovering and reporting all use these transitions, and they do no I/O.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::Counts;
+use crate::plan::graph::{Graph, NodeIndex};
+use crate::stored::contents::Contents;
+use crate::stored::log::{Event, Evidence, Fact, Pinned};
+use crate::stored::{Command, Letter};
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Status {
+    Pending,
+    Retained,
+    Failed,
+    Abandoned,
+    Gone(Evidence),
+}
+
+pub(crate) struct Progress {
+    pub graph: Arc<Graph>,
+    statuses: Vec<Status>,
+    /// For each node, how many of its dependents have not yet released it.
+    holds: Vec<u32>,
+    has_released: Vec<bool>,
+    /// Resources that have become free to touch since the last [`Progress::take_ready`].
+    ready: Vec<NodeIndex>,
+    remaining_by_lane: Vec<u64>,
+    counts: Counts,
+    letters_read: usize,
+    /// The blocked resources of each lane; worked out on demand, as failures are rare.
+    blocked_by_lane: Option<Vec<u64>>,
+    pub round: u32,
+    pub pins: HashMap<NodeIndex, Pinned>,
+    pub accepted: BTreeSet<NodeIndex>,
+    pub failures: BTreeMap<NodeIndex, (u32, String)>,
+    pub newcomers: BTreeSet<NodeIndex>,
+}
+
+impl Progress {
+    pub(crate) fn new(contents: &Contents) -> Self {
+        let graph = &contents.graph;
+        let mut progress = Self {
+            graph: graph.clone(),
+            statuses: graph
+                .nodes
+                .iter()
+                .map(|node| if node.retained { Status::Retained } else { Status::Pending })
+                .collect(),
+            holds: vec![0; graph.nodes.len()],
+            has_released: vec![false; graph.nodes.len()],
+            ready: Vec::new(),
+            remaining_by_lane: vec![0; graph.lanes.len()],
+            counts: Counts::default(),
+            letters_read: 0,
+            blocked_by_lane: None,
+            round: 0,
+            pins: HashMap::new(),
+            accepted: BTreeSet::new(),
+            failures: BTreeMap::new(),
+            newcomers: BTreeSet::new(),
+        };
+        for node in &graph.nodes {
+            node.depends_on.iter().for_each(|dependency| progress.holds[*dependency as usize] += 1);
+            match &node.resource {
+                Some(_) if node.retained => progress.counts.retained += 1,
+                Some(item) => progress.remaining_by_lane[item.lane as usize] += 1,
+                None => {}
+            }
+        }
+        let unheld: Vec<_> =
+            (0..).zip(&progress.holds).filter(|(_, holds)| **holds == 0).map(|(node, _)| node).collect();
+        unheld.into_iter().for_each(|node| progress.advance(node));
+        contents.pins.iter().for_each(|pin| progress.apply(pin.clone()));
+        progress
+    }
+
+    pub(crate) fn status(&self, node: NodeIndex) -> Status {
+        self.statuses[node as usize]
+    }
+
+    pub(crate) fn is_pending_in(&self, lane: u32, node: NodeIndex) -> bool {
+        self.status(node) == Status::Pending && self.graph.item(node).is_some_and(|item| item.lane == lane)
+    }
+
+    pub(crate) fn is_held(&self, node: NodeIndex) -> bool {
+        self.holds[node as usize] > 0
+    }
+
+    pub(crate) fn take_ready(&mut self) -> Vec<NodeIndex> {
+        std::mem::take(&mut self.ready)
+    }
+
+    /// How many of a lane's resources are neither gone nor abandoned.
+    pub(crate) fn remaining(&self, lane: u32) -> u64 {
+        self.remaining_by_lane[lane as usize]
+    }
+
+    pub(crate) fn apply(&mut self, Event { node, fact }: Event) {
+        let status = self.status(node);
+        if matches!(status, Status::Retained | Status::Gone(_)) || self.graph.item(node).is_none() {
+            return;
+        }
+        match fact {
+            Fact::Pinned(pinned) => drop(self.pins.entry(node).or_insert(*pinned)),
+            Fact::Accepted => drop(self.accepted.insert(node)),
+            Fact::Settled => drop(self.accepted.remove(&node)),
+            Fact::Failed { round, cause } => {
+                // A delete that never ended is sent again when an operator asks for a retry.
+                self.accepted.remove(&node);
+                if round >= self.round && status != Status::Abandoned {
+                    self.set_status(node, Status::Failed);
+                    self.failures.insert(node, (round, cause));
+                } else {
+                    self.advance(node);
+                }
+            }
+            Fact::Gone { evidence, newcomer } => {
+                self.pins.remove(&node);
+                self.accepted.remove(&node);
+                self.newcomers.extend(newcomer.then_some(node));
+                self.set_status(node, Status::Gone(evidence));
+                self.advance(node);
+            }
+        }
+    }
+
+    /// Applies the commands that are new since the last call, and says whether there were any.
+    pub(crate) fn read_inbox(&mut self, inbox: &[Letter]) -> bool {
+        let unread = inbox.get(self.letters_read..).unwrap_or_default();
+        self.letters_read += unread.len();
+        for letter in unread {
+            match &letter.command {
+                Command::Cancel => {}
+                Command::Retry => self.retry(),
+                Command::Abandon(ranges) => {
+                    let count = self.statuses.len() as NodeIndex;
+                    ranges
+                        .iter()
+                        .flat_map(|(first, last)| *first..last.saturating_add(1).min(count))
+                        .for_each(|node| self.abandon(node));
+                }
+            }
+        }
+        !unread.is_empty()
+    }
+
+    fn retry(&mut self) {
+        self.round += 1;
+        let outdated = self.failures.iter().filter(|(_, (round, _))| *round < self.round);
+        for node in outdated.map(|(node, _)| *node).collect::<Vec<_>>() {
+            self.set_status(node, Status::Pending);
+            self.advance(node);
+        }
+    }
+
+    fn abandon(&mut self, node: NodeIndex) {
+        if self.graph.item(node).is_some() && matches!(self.status(node), Status::Pending | Status::Failed) {
+            self.blocked_by_lane = None;
+            self.set_status(node, Status::Abandoned);
+            self.advance(node);
+        }
+    }
+
+    fn set_status(&mut self, node: NodeIndex, status: Status) {
+        let Some(lane) = self.graph.item(node).map(|item| item.lane as usize) else { return };
+        let before = std::mem::replace(&mut self.statuses[node as usize], status);
+        if before == Status::Failed || status == Status::Failed {
+            self.failures.remove(&node);
+            self.blocked_by_lane = None;
+        }
+        let remains = |status| matches!(status, Status::Pending | Status::Failed);
+        self.remaining_by_lane[lane] -= u64::from(remains(before) && !remains(status));
+        self.counts.abandoned -= u64::from(before == Status::Abandoned);
+        self.counts.abandoned += u64::from(status == Status::Abandoned);
+        if let Status::Gone(evidence) = status {
+            self.counts.gone += 1;
+            self.counts.already_absent += u64::from(evidence == Evidence::NeverSeen);
+            self.counts.unverified += u64::from(evidence == Evidence::Unverified);
+        }
+    }
+
+    /// Moves a node on if nothing holds it, and then all that this frees.
+    ///
+    /// An abandoned resource passes like a barrier, in its turn: what it depends on still waits for
+    /// whatever depends on it.
+    fn advance(&mut self, node: NodeIndex) {
+        let mut freed = vec![node];
+        while let Some(node) = freed.pop() {
+            if self.holds[node as usize] > 0 || self.has_released[node as usize] {
+                continue;
+            }
+            match self.status(node) {
+                Status::Retained | Status::Failed => {}
+                Status::Pending if self.graph.item(node).is_some() => self.ready.push(node),
+                Status::Pending | Status::Abandoned | Status::Gone(_) => {
+                    self.has_released[node as usize] = true;
+                    // In reverse, so that the stack gives them back in the graph's order.
+                    for &dependency in self.graph.node(node).depends_on.iter().rev() {
+                        self.holds[dependency as usize] -= 1;
+                        freed.extend((self.holds[dependency as usize] == 0).then_some(dependency));
+                    }
+                }
+            }
+        }
+    }
+
+    /// The pending resources that wait, directly or not, for one of `failed`; nearest first. It
+    /// follows at most `max_edges` edges, and says whether that was all of them.
+    pub(crate) fn blocked_by(
+        &self,
+        failed: impl IntoIterator<Item = NodeIndex>,
+        max_edges: usize,
+    ) -> (Vec<NodeIndex>, bool) {
+        let mut reached: Vec<NodeIndex> = failed.into_iter().collect();
+        let mut seen: std::collections::HashSet<_> = reached.iter().copied().collect();
+        let (mut next, mut edges_left, mut is_complete) = (0, max_edges, true);
+        while let Some(&node) = reached.get(next) {
+            next += 1;
+            let edges = &self.graph.node(node).depends_on;
+            let followed = &edges[..edges.len().min(edges_left)];
+            edges_left -= followed.len();
+            is_complete &= followed.len() == edges.len();
+            reached.extend(followed.iter().filter(|dependency| seen.insert(**dependency)));
+        }
+        reached.retain(|node| self.status(*node) == Status::Pending && self.graph.item(*node).is_some());
+        (reached, is_complete)
+    }
+
+    fn blocked_by_lane(&mut self) -> &[u64] {
+        let counted = self.blocked_by_lane.take().unwrap_or_else(|| {
+            let mut blocked = vec![0; self.graph.lanes.len()];
+            let (nodes, _) = self.blocked_by(self.failures.keys().copied(), usize::MAX);
+            nodes.iter().filter_map(|node| self.graph.item(*node)).for_each(|item| blocked[item.lane as usize] += 1);
+            blocked
+        });
+        self.blocked_by_lane.insert(counted)
+    }
+
+    /// Whether every resource of a lane is gone, abandoned, failed or blocked.
+    pub(crate) fn is_settled(&mut self, lane: u32) -> bool {
+        let remaining = self.remaining(lane);
+        if remaining == 0 || self.failures.is_empty() {
+            return remaining == 0;
+        }
+        let failed = self.failures.keys().filter(|node| self.graph.item(**node).is_some_and(|item| item.lane == lane));
+        remaining <= failed.count() as u64 + self.blocked_by_lane()[lane as usize]
+    }
+
+    pub(crate) fn counts(&mut self) -> Counts {
+        let failed = self.failures.len() as u64;
+        let blocked = self.blocked_by_lane().iter().sum();
+        let pending = self.remaining_by_lane.iter().sum::<u64>().saturating_sub(failed + blocked);
+        Counts { failed, blocked, pending, ..self.counts }
+    }
+}

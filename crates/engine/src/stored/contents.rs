@@ -1,0 +1,67 @@
+//! The immutable part of a teardown: its graph and its first pins, compressed and cut into chunks.
+
+use std::io::{Read, Write};
+use std::sync::Arc;
+
+use flate2::Compression;
+use flate2::read::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use sha2::{Digest, Sha256};
+use winddown_core::store::MAX_VALUE_BYTES;
+
+use super::log::Event;
+use super::{Db, Manifest, keys};
+use crate::plan::graph::Graph;
+use crate::{Error, TeardownId};
+
+/// Above what the largest plan takes, so that only a damaged store is stopped by it.
+const MAX_UNPACKED_BYTES: u64 = 2 << 30;
+
+#[derive(Debug)]
+pub(crate) struct Contents {
+    pub graph: Arc<Graph>,
+    pub pins: Vec<Event>,
+}
+
+/// A graph in its stored form.
+pub(crate) struct EncodedGraph(Vec<u8>);
+
+impl EncodedGraph {
+    pub(crate) fn new(graph: &Graph) -> Self {
+        // Writing to a vector cannot fail, here or below.
+        Self(postcard::to_stdvec(graph).unwrap_or_default())
+    }
+
+    /// Equal for equal graphs, whatever their pins.
+    pub(crate) fn digest(&self) -> String {
+        hex::encode(Sha256::digest(&self.0))
+    }
+
+    pub(crate) fn into_chunks(self, pins: &[Event]) -> Vec<Vec<u8>> {
+        let mut packer = ZlibEncoder::new(Vec::new(), Compression::fast());
+        let pins = postcard::to_stdvec(pins).unwrap_or_default();
+        let packed = packer.write_all(&self.0).and_then(|()| packer.write_all(&pins)).and_then(|()| packer.finish());
+        packed.unwrap_or_default().chunks(MAX_VALUE_BYTES).map(<[u8]>::to_vec).collect()
+    }
+}
+
+pub(crate) async fn download(db: &Db, id: &TeardownId, manifest: &Manifest) -> Result<Contents, Error> {
+    let mut packed = Vec::new();
+    for number in 0..manifest.chunks {
+        let key = keys::chunk(id, number);
+        let entry = db.entries(std::slice::from_ref(&key)).await?.pop().flatten();
+        packed.extend(entry.ok_or_else(|| Error::damaged(&key, "it is missing"))?.value);
+    }
+    unpack(&packed, manifest).map_err(|cause| Error::damaged(&keys::chunk(id, 0), cause))
+}
+
+fn unpack(packed: &[u8], manifest: &Manifest) -> Result<Contents, Box<dyn std::error::Error>> {
+    let mut bytes = Vec::new();
+    ZlibDecoder::new(packed).take(MAX_UNPACKED_BYTES).read_to_end(&mut bytes)?;
+    let (graph, pins): (Graph, Vec<Event>) = postcard::from_bytes(&bytes)?;
+    let same_hosts = graph.lanes.iter().eq(manifest.lanes.iter().map(|needs| &needs.host));
+    if !graph.is_well_formed() || !same_hosts || pins.iter().any(|pin| pin.node as usize >= graph.nodes.len()) {
+        return Err("the graph contradicts itself or its manifest".into());
+    }
+    Ok(Contents { graph: Arc::new(graph), pins })
+}

@@ -1,0 +1,150 @@
+//! A teardown's manifest and heads: enough to know its state without its graph.
+
+use winddown_core::store::{Expect, Transaction};
+
+use super::keys::{self, LaneId};
+use super::{Db, Head, Manifest, Read, WallMillis, Work, to_json};
+use crate::{Error, State, TeardownId};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Snapshot {
+    pub id: TeardownId,
+    pub manifest: Read<Manifest>,
+    pub heads: Vec<Read<Head>>,
+}
+
+impl Snapshot {
+    pub(crate) async fn read(db: &Db, id: &TeardownId) -> Result<Option<Self>, Error> {
+        Self::read_expecting(db, id, 1).await
+    }
+
+    pub(crate) async fn require(db: &Db, id: &TeardownId) -> Result<Self, Error> {
+        Self::read(db, id).await?.ok_or_else(|| Error::NotFound(id.to_string()))
+    }
+
+    pub(crate) async fn reread(&self, db: &Db) -> Result<Self, Error> {
+        Self::read_expecting(db, &self.id, self.heads.len()).await?.ok_or_else(|| Error::NotFound(self.id.to_string()))
+    }
+
+    /// Takes one read if the guess at the number of lanes is right.
+    async fn read_expecting(db: &Db, id: &TeardownId, mut lanes: usize) -> Result<Option<Self>, Error> {
+        let mut missed_a_head = false;
+        loop {
+            let heads = (0..).take(lanes).map(|lane| LaneId::new(id, lane).head());
+            let keys: Vec<_> = std::iter::once(keys::manifest(id)).chain(heads).collect();
+            let mut entries = keys.iter().zip(db.entries(&keys).await?);
+            let manifest = entries.next().map(|(key, entry)| Db::decode::<Manifest>(key, entry)).transpose()?;
+            let Some(manifest) = manifest.flatten() else { return Ok(None) };
+            if manifest.record.lanes.len() != lanes {
+                lanes = manifest.record.lanes.len();
+                continue;
+            }
+            match entries.map(|(key, entry)| Db::decode(key, entry)).collect::<Result<Option<_>, _>>()? {
+                Some(heads) => return Ok(Some(Self { id: id.clone(), manifest, heads })),
+                // The keys of one read may straddle the commit that makes or collects a teardown.
+                None if !missed_a_head => missed_a_head = true,
+                None => return Err(Error::damaged(&keys::manifest(id), "the head of a lane is missing")),
+            }
+        }
+    }
+
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Read<Head>)> {
+        (0..).zip(&self.heads).map(|(lane, head)| (LaneId::new(&self.id, lane), head))
+    }
+
+    pub(crate) fn open_lanes(&self) -> impl Iterator<Item = (LaneId, &Read<Head>)> {
+        self.lanes().filter(|(_, head)| head.record.ended.is_none())
+    }
+
+    pub(crate) fn is_open(&self) -> bool {
+        self.open_lanes().next().is_some()
+    }
+
+    pub(crate) fn remaining(&self) -> u64 {
+        self.heads.iter().fold(0, |sum, head| sum.saturating_add(head.record.remaining))
+    }
+
+    pub(crate) fn ended(&self) -> Option<WallMillis> {
+        self.heads.iter().try_fold(0, |latest, head| Some(head.record.ended?.max(latest)))
+    }
+
+    pub(crate) fn state(&self) -> State {
+        match (self.is_open(), self.remaining(), self.manifest.record.is_cancelled()) {
+            (true, ..) => State::Running,
+            (false, 0, _) => State::Complete,
+            (false, _, true) => State::Cancelled,
+            (false, _, false) => State::Failed,
+        }
+    }
+
+    pub(crate) async fn has_live_owner(&self, db: &Db) -> Result<bool, Error> {
+        for (_, head) in self.open_lanes() {
+            if db.is_owned(&head.record).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Adds the write of a lane's head, and keeps the lane's key in the work directory in step.
+    pub(crate) fn write_lane(&self, transaction: &mut Transaction, lane: &LaneId, head: &Head, since: WallMillis) {
+        let before = &self.heads[lane.lane as usize];
+        transaction.put(lane.head(), Expect::Version(before.version), to_json(head));
+        if head.ended.is_some() {
+            transaction.delete(lane.work(), None);
+        } else {
+            let needs = self.manifest.record.lanes[lane.lane as usize].clone();
+            let expect = if before.record.ended.is_some() { Expect::Absent } else { Expect::Present };
+            transaction.put(lane.work(), expect, to_json(&Work { needs, owner: head.owner.clone(), since }));
+        }
+    }
+}
+
+impl Db {
+    pub(crate) async fn is_owned(&self, head: &Head) -> Result<bool, Error> {
+        match &head.owner {
+            Some(owner) => self.is_alive(owner).await,
+            None => Ok(false),
+        }
+    }
+
+    /// A stack's record, and the teardowns that it lists.
+    pub(crate) async fn queue(&self, name: &str) -> Result<(Option<Read<super::Stack>>, Vec<Snapshot>), Error> {
+        let stack = self.read::<super::Stack>(&keys::stack(name)).await?;
+        let reads = stack.iter().flat_map(|stack| &stack.record.queue).map(|id| Snapshot::read(self, id));
+        let snapshots = futures::future::try_join_all(reads).await?.into_iter().flatten().collect();
+        Ok((stack, snapshots))
+    }
+
+    /// Adds the write of a stack's queue, on condition that it is still as it was `read`.
+    pub(crate) fn write_queue(
+        &self,
+        transaction: &mut Transaction,
+        name: &str,
+        read: Option<&Read<super::Stack>>,
+        queue: Vec<TeardownId>,
+    ) {
+        let incarnation = read.map_or_else(|| self.ambient.token(), |read| read.record.incarnation.clone());
+        let (key, guard, version) = (keys::stack(name), keys::guard(&incarnation), read.map(|read| read.version));
+        if queue.is_empty() {
+            transaction.delete(key, version).delete(guard, None);
+            return;
+        }
+        transaction.put(key, version.into(), to_json(&super::Stack { incarnation, queue }));
+        match read {
+            Some(_) => transaction.check(guard, None),
+            None => transaction.put(guard, Expect::Absent, Vec::new()),
+        };
+    }
+
+    /// The first teardown of its stack that is open and ahead of `snapshot`'s.
+    pub(crate) async fn open_predecessor(&self, snapshot: &Snapshot) -> Result<Option<TeardownId>, Error> {
+        let stack = self.read::<super::Stack>(&keys::stack(&snapshot.manifest.record.name)).await?;
+        for id in stack.iter().flat_map(|stack| &stack.record.queue).take_while(|id| **id != snapshot.id) {
+            if Snapshot::read(self, id).await?.is_some_and(|earlier| earlier.is_open()) {
+                return Ok(Some(id.clone()));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,358 @@
+//! Keeps one worker's gate within its share of a shared target.
+//!
+//! The rule that keeps the limit: a gate's `usable` is lowered before a commit that gives permits
+//! up, and raised only after one whose outcome is known.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::KeyValue;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use winddown_core::store::{Expect, Key, Operation, SessionId, Version};
+
+use super::gate::{Gate, GateState};
+use super::ledger::{Declaration, Waiter};
+use super::view::View;
+use crate::ambient::sleep_until;
+use crate::stored::Db;
+use crate::telemetry::Metrics;
+use crate::{Error, Limits};
+
+/// How long a worker keeps its permits while others wait. A hand-over costs a few round trips.
+const TURN: Duration = Duration::from_millis(250);
+/// How often a holder looks for waiters. Unused permits are kept this long if none is known.
+const HOLDER_POLL: Duration = Duration::from_millis(150);
+/// A waiter is woken by a hint. Its polling, which backs that up, slows with its place in the queue.
+const WAITER_POLL: Duration = Duration::from_millis(100);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+/// How often a worker that is held back asks whether those in its way are alive.
+const LIVENESS_INTERVAL: Duration = Duration::from_millis(500);
+/// How far ahead start times are reserved: one commit then serves many attempts at a high rate.
+const RATE_WINDOW: Duration = Duration::from_millis(100);
+/// The most waiters that one commit serves.
+const MOST_SERVED: usize = 64;
+
+pub(super) struct Keeper {
+    db: Db,
+    metrics: Arc<Metrics>,
+    label: [KeyValue; 1],
+    hash: String,
+    me: SessionId,
+    gate: Arc<Gate>,
+    known: Known,
+    turn_began: Instant,
+    waiting_since: Option<Instant>,
+    liveness_checked: Option<Instant>,
+    /// A commit's outcome is unknown. It could still land, until the ledger's version moves on.
+    is_in_doubt: bool,
+}
+
+/// How things stood after the last sync.
+#[derive(Default)]
+struct Known {
+    version: Option<Version>,
+    limit: u32,
+    held: u32,
+    others_wait: bool,
+    successes_to_grow: Option<u32>,
+    published: Limits,
+    /// This worker's key in the queue, and how many are ahead of it.
+    waiting: Option<(Key, Option<Version>, u32)>,
+}
+
+impl Keeper {
+    pub(super) fn new(db: Db, metrics: Arc<Metrics>, target: &str, me: SessionId, gate: Arc<Gate>) -> Self {
+        let (hash, label) = (crate::stored::keys::hashed(target), metrics.target_label(target));
+        let turn_began = Instant::now();
+        Self {
+            db,
+            metrics,
+            label,
+            hash,
+            me,
+            gate,
+            known: Known::default(),
+            turn_began,
+            waiting_since: None,
+            liveness_checked: None,
+            is_in_doubt: false,
+        }
+    }
+
+    /// Runs until the gate is deserted, the store has nothing of this worker's, and `retire` agrees.
+    pub(super) async fn run(mut self, closing: CancellationToken, retire: impl Fn() -> bool) {
+        let mut pause = Duration::from_millis(2);
+        loop {
+            match self.sync().await {
+                Ok(true) => pause = Duration::from_millis(2),
+                outcome => {
+                    if let Err(error) = outcome {
+                        tracing::warn!(%error, "could not update a target's permits");
+                        pause = SLOWEST_POLL;
+                    }
+                    self.db.ambient.pause(pause).await;
+                    pause = (pause * 2).min(WAITER_POLL);
+                    continue;
+                }
+            }
+            if self.known.held == 0 && self.known.waiting.is_none() && self.known.published == Limits::new() && retire()
+            {
+                return;
+            }
+            self.until_sync_is_due(&closing).await;
+        }
+    }
+
+    async fn until_sync_is_due(&self, closing: &CancellationToken) {
+        let poll = match &self.known.waiting {
+            Some((_, _, ahead)) if self.known.held == 0 => Some((WAITER_POLL * (ahead + 1)).min(SLOWEST_POLL)),
+            _ => (self.known.held > 0).then_some(HOLDER_POLL),
+        };
+        let timer = sleep_until(poll.map(|poll| Instant::now() + self.db.ambient.jittered(poll)));
+        let served = async {
+            match &self.known.waiting {
+                Some((key, version @ Some(_), _)) => self.db.store().changed(key, *version).await,
+                _ => std::future::pending().await,
+            }
+        };
+        tokio::pin!(timer, served);
+        loop {
+            let is_closing = closing.is_cancelled();
+            let (is_due, next_start) = {
+                self.gate.update(|_| ());
+                let state = self.gate.state();
+                (self.is_due(&state) || (state.is_deserted() && (is_closing || poll.is_none())), state.next_start())
+            };
+            if is_due {
+                return;
+            }
+            tokio::select! {
+                biased;
+                () = &mut timer => return,
+                () = &mut served => return,
+                () = self.gate.stirred.notified() => {}
+                () = sleep_until(next_start) => {}
+                () = closing.cancelled(), if !is_closing => {}
+            }
+        }
+    }
+
+    fn is_due(&self, state: &GateState) -> bool {
+        let known = &self.known;
+        let has_spare = known.held > state.in_use.max(state.usable.min(state.demand()));
+        let wants_more = state.demand() > known.held && known.held < known.limit.max(1) && state.usable == known.held;
+        let can_grow = state.wanted > 0 && known.successes_to_grow.is_some_and(|needed| state.successes >= needed);
+        state.overload.is_some()
+            || state.declared.stricter(known.published) != known.published
+            || (has_spare && (known.others_wait || state.usable < known.held))
+            || (wants_more && known.waiting.is_none())
+            || (known.waiting.is_some() && state.demand() == 0)
+            || can_grow
+            || (state.usable > 0 && starts_to_reserve(state, state.enforced) > 0)
+    }
+
+    /// Reads the target, works out what should change, and commits that. `false` is a conflict.
+    async fn sync(&mut self) -> Result<bool, Error> {
+        let began = Instant::now();
+        let mut view = View::read(&self.db, &self.hash).await?;
+        if view.is_disused(&self.db) && view.version().is_some() {
+            view.ledger.adaptive = Default::default();
+        }
+        self.evict_those_in_the_way(&mut view).await?;
+        if self.known.held == 0 {
+            self.turn_began = Instant::now();
+        }
+        let (published, successes, overload, demand) = {
+            let state = self.gate.state();
+            (state.declared, state.successes, state.overload, state.demand())
+        };
+        self.publish(&mut view, published);
+        let enforced = view.declared();
+        let declared = enforced.concurrency();
+
+        let others_wait = view.waiters.iter().any(|waiter| waiter.session != self.me);
+        let adaptive_before = view.ledger.adaptive;
+        match overload {
+            Some(generation) => view.ledger.adaptive.overloaded(generation, declared),
+            // Successes say something about the limit only while there is work to fill it.
+            None if others_wait || demand >= adaptive_before.limit(declared) => {
+                view.ledger.adaptive.succeeded(successes, declared)
+            }
+            None => {}
+        }
+        let limit = view.ledger.adaptive.limit(declared);
+
+        let held = view.ledger.held_by(&self.me);
+        let kept = view.ledger.may_keep(&self.me, limit, &view.waiters, self.turn_began.elapsed() >= TURN).min(demand);
+        let in_use = self.gate.update(|state| {
+            state.usable = state.usable.min(kept);
+            state.in_use
+        });
+        view.ledger.set_held(&self.me, kept.max(in_use.min(held)));
+        let is_draining = in_use > kept;
+        let wants = if is_draining { 0 } else { demand.min(limit).saturating_sub(kept) };
+        let (gained, waiting) = self.serve_queue(&mut view, limit, wants).await?;
+        let usable = kept + gained;
+        let starts = if usable > 0 { self.reserve_starts(&mut view, enforced) } else { Vec::new() };
+
+        // A declaration needs a ledger beside it, by which the collector finds it.
+        let lacks_ledger = view.version().is_none() && !view.transaction.operations().is_empty();
+        if view.is_changed() || lacks_ledger || self.is_in_doubt {
+            view.write_ledger(&self.db);
+        }
+        let mut versions = Vec::new();
+        if !view.transaction.operations().is_empty() {
+            if !view.transaction.operations().iter().any(|operation| matches!(operation, Operation::Delete(..))) {
+                view.transaction.quietly();
+            }
+            let outcome = self.db.commit(&view.transaction).await.inspect_err(|_| self.is_in_doubt = true);
+            let Some(applied) = outcome? else { return Ok(false) };
+            self.is_in_doubt = false;
+            versions = applied;
+        }
+
+        let waiting = waiting.map(|(key, ahead)| {
+            let puts = view.transaction.operations().iter().filter(|operation| matches!(operation, Operation::Put(..)));
+            let written = puts.zip(versions).find(|(put, _)| *put.key() == key).map(|(_, version)| version);
+            let remembered =
+                self.known.waiting.take().filter(|(old, ..)| *old == key).and_then(|(_, version, _)| version);
+            (key, written.or(remembered), ahead)
+        });
+        self.known = Known {
+            version: view.version(),
+            limit,
+            held: view.ledger.held_by(&self.me),
+            others_wait: view.waiters.iter().any(|waiter| waiter.session != self.me),
+            successes_to_grow: view.ledger.adaptive.successes_to_grow(declared),
+            published,
+            waiting,
+        };
+        if demand > 0 && usable == 0 {
+            self.waiting_since.get_or_insert(began);
+        } else if let Some(since) = self.waiting_since.take().or((gained > 0).then_some(began)) {
+            self.metrics.target_wait(&self.label, since.elapsed());
+        }
+        self.metrics.target_limit(&self.label, limit);
+        self.gate.update(|state| {
+            (state.usable, state.enforced, state.generation) = (usable, enforced, view.ledger.adaptive.generation);
+            state.successes -= successes;
+            state.overload = state.overload.filter(|pending| Some(*pending) != overload);
+            let now = Instant::now();
+            let late = starts.first().map_or(Duration::ZERO, |first| now.saturating_duration_since(*first));
+            let mut reserved = state.starts.take().filter(|_| usable > 0).unwrap_or_default();
+            reserved.extend(starts.iter().map(|start| *start + late));
+            state.starts = enforced.start_interval().map(|_| reserved);
+        });
+        Ok(true)
+    }
+
+    /// Those at the front of the queue, and anyone who sees nothing move, look for dead holders.
+    async fn evict_those_in_the_way(&mut self, view: &mut View) -> Result<(), Error> {
+        let (demand, declared) = {
+            let state = self.gate.state();
+            (state.demand(), state.declared)
+        };
+        let is_near_front =
+            view.waiters.iter().position(|waiter| waiter.session == self.me).unwrap_or(view.waiters.len()) < 2;
+        let is_stuck = view.version().is_some() && view.version() == self.known.version;
+        let is_recent = self.liveness_checked.is_some_and(|checked| checked.elapsed() < LIVENESS_INTERVAL);
+        if demand == 0 || is_recent || !(is_near_front || is_stuck || view.ledger.held_by(&self.me) > 0) {
+            return Ok(());
+        }
+        let stricter = view.declarations.iter().filter(|other| declared.stricter(other.limits) != declared);
+        let mut suspects: BTreeSet<_> = stricter.take(4).map(|other| other.session.clone()).collect();
+        if demand > view.ledger.held_by(&self.me) {
+            suspects.extend(view.ledger.holders.keys().cloned());
+            suspects.extend(view.waiters.first().map(|waiter| waiter.session.clone()));
+        }
+        suspects.remove(&self.me);
+        // After an eviction it looks again at once: the commit may conflict, and more may be dead.
+        self.liveness_checked = (!view.evict_dead(&self.db, suspects).await?).then(Instant::now);
+        Ok(())
+    }
+
+    fn publish(&self, view: &mut View, limits: Limits) {
+        let outdated =
+            view.declarations.extract_if(.., |declared| declared.session == self.me && declared.limits != limits);
+        outdated.map(|declared| declared.name()).collect::<Vec<_>>().into_iter().for_each(|name| view.remove(name));
+        let mine = Declaration { limits, session: self.me.clone() };
+        if limits != Limits::new() && !view.declarations.contains(&mine) {
+            view.transaction.put(view.key(mine.name()), Expect::Absent, Vec::new());
+            view.declarations.push(mine);
+        }
+    }
+
+    /// Hands out the free permits, with this worker in its place in the queue or else last. Gives
+    /// what this worker gained, and its key and place if it is left waiting.
+    async fn serve_queue(&self, view: &mut View, limit: u32, wants: u32) -> Result<(u32, Option<(Key, u32)>), Error> {
+        let mut checked = BTreeSet::from([self.me.clone()]);
+        let (queue, given) = loop {
+            let mut queue = view.waiters.clone();
+            let mine = queue.iter().position(|waiter| waiter.session == self.me).unwrap_or(queue.len());
+            queue.retain(|waiter| waiter.session != self.me);
+            let (since, token) = (self.db.ambient.wall_millis(), self.db.ambient.token());
+            if wants > 0 {
+                queue.insert(mine, Waiter { since, wants, session: self.me.clone(), token });
+            }
+            let mut ledger = view.ledger.clone();
+            let given = ledger.hand_out(limit, &queue, MOST_SERVED);
+            // Permits that went to a dead waiter would lie idle until someone noticed.
+            let served = queue.iter().zip(&given).filter(|(_, given)| **given > 0).map(|(waiter, _)| &waiter.session);
+            let unchecked = served.filter(|session| checked.insert((*session).clone())).cloned().collect();
+            if !view.evict_dead(&self.db, unchecked).await? {
+                view.ledger = ledger;
+                break (queue, given);
+            }
+        };
+        let given_to = |session: &SessionId| {
+            queue
+                .iter()
+                .zip(&given)
+                .filter(|(waiter, _)| waiter.session == *session)
+                .map(|(_, given)| *given)
+                .sum::<u32>()
+        };
+        let gained = given_to(&self.me);
+        let leaving = view
+            .waiters
+            .extract_if(.., |waiter| given_to(&waiter.session) > 0 || (waiter.session == self.me && wants == 0));
+        leaving.map(|waiter| waiter.name()).collect::<Vec<_>>().into_iter().for_each(|name| view.remove(name));
+        if wants == 0 || gained > 0 {
+            return Ok((gained, None));
+        }
+        if !view.waiters.iter().any(|waiter| waiter.session == self.me) {
+            for mine in queue.into_iter().filter(|waiter| waiter.session == self.me) {
+                view.transaction.put(view.key(mine.name()), Expect::Absent, Vec::new());
+                view.waiters.push(mine);
+            }
+        }
+        let mine = (0..).zip(&view.waiters).find(|(_, waiter)| waiter.session == self.me);
+        Ok((0, mine.map(|(ahead, waiter)| (view.key(waiter.name()), ahead))))
+    }
+
+    fn reserve_starts(&self, view: &mut View, limits: Limits) -> Vec<Instant> {
+        let state = self.gate.state();
+        let (count, Some(interval)) = (starts_to_reserve(&state, limits), limits.start_interval()) else {
+            return Vec::new();
+        };
+        if count == 0 {
+            return Vec::new();
+        }
+        let (now, wall) = (Instant::now(), self.db.ambient.wall());
+        let latest = state.starts.as_ref().and_then(|starts| starts.back().copied()).or(state.last_start);
+        let after_own = latest.map_or(Duration::ZERO, |latest| (latest + interval).saturating_duration_since(now));
+        let wait = view.ledger.next_start.saturating_sub(wall).min(winddown_core::Call::MAX_TIME).max(after_own);
+        view.ledger.next_start = wall + wait + interval * count;
+        (0..count).map(|number| now + wait + interval * number).collect()
+    }
+}
+
+/// How many start times to reserve now. A fast rate reserves the next window before this one ends.
+fn starts_to_reserve(state: &GateState, limits: Limits) -> u32 {
+    let Some(interval) = limits.start_interval() else { return 0 };
+    let window = (RATE_WINDOW.as_nanos() / interval.as_nanos()).clamp(1, 10_000) as u64;
+    let reserved = state.starts.as_ref().map_or(0, |starts| starts.len() as u64);
+    if reserved > window / 2 { 0 } else { state.wanted.saturating_sub(reserved).min(window) as u32 }
+}

@@ -1,0 +1,50 @@
+//! Naming what a running teardown waits for.
+
+use super::Blocker;
+use super::tracker::Tracker;
+use crate::Error;
+
+/// How many of a lane's resources are named.
+const MAX_RESOURCES: usize = 20;
+
+impl Tracker<'_> {
+    pub(super) async fn blockers(&self) -> Result<Vec<Blocker>, Error> {
+        let (db, snapshot) = (&self.core.db, self.snapshot());
+        if !snapshot.is_open() {
+            return Ok(Vec::new());
+        }
+        if let Some(ahead) = db.open_predecessor(snapshot).await? {
+            return Ok(vec![Blocker::general(format!("it is queued behind teardown {ahead} of the same stack"))]);
+        }
+        let mut blockers = Vec::new();
+        for (lane, head) in snapshot.open_lanes() {
+            if db.is_owned(&head.record).await? {
+                blockers.extend(self.resource_blockers(lane.lane, &head.record.blockers));
+                continue;
+            }
+            let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
+            let what = format!("{} resources wait", self.progress.remaining(lane.lane));
+            blockers.push(Blocker::general(match self.core.live_worker_for(&lane, needs).await? {
+                Some(_) => format!("{what} for a worker to take them up"),
+                None => format!("{what}, and {}", needs.unmet()),
+            }));
+        }
+        Ok(blockers)
+    }
+
+    /// The owner's own account first, and then whatever else is free to go and has not.
+    fn resource_blockers(&self, lane: u32, reported: &[Blocker]) -> Vec<Blocker> {
+        let (progress, graph) = (&self.progress, &self.progress.graph);
+        let is_due = |node: &u32| progress.is_pending_in(lane, *node) && !progress.is_held(*node);
+        let accepted = progress.accepted.iter().copied().filter(is_due);
+        let accepted =
+            accepted.map(|node| Blocker::of(self.name(node), "was accepted for deletion, and is still there".into()));
+        let others =
+            graph.doomed().filter(|(node, _)| is_due(node) && !progress.accepted.contains(node)).map(|(node, item)| {
+                let target = &graph.targets[item.target as usize].name;
+                Blocker::of(self.name(node), format!("is being deleted, or waits its turn at the target {target}"))
+            });
+        let is_unreported = |blocker: &Blocker| reported.iter().all(|other| other.resource != blocker.resource);
+        reported.iter().cloned().chain(accepted.chain(others).filter(is_unreported)).take(MAX_RESOURCES).collect()
+    }
+}

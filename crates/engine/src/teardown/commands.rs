@@ -1,0 +1,123 @@
+//! Operators' commands, which travel through a teardown's inbox.
+
+use std::time::Duration;
+
+use winddown_core::store::{Expect, Transaction};
+use winddown_core::text::suggestion;
+
+use super::tracker::Tracker;
+use super::{State, Teardown};
+use crate::plan::graph::NodeIndex;
+use crate::progress::Status;
+use crate::stored::{Command, Head, Letter, Snapshot, keys, to_json};
+use crate::{Error, Kind};
+
+impl Teardown {
+    /// Gives every failed resource a new set of attempts, and lifts a cancellation. Workers take it
+    /// from there, or call [`run`](Self::run).
+    pub async fn retry(&self) -> Result<(), Error> {
+        self.require_unfinished().await?;
+        self.reopen().await?;
+        self.summon_workers().await
+    }
+
+    /// Stops trying to delete a resource, or all those in a group or nested stack, and lets what
+    /// they depend on go. Gives the names of those that are left behind.
+    pub async fn abandon(&self, resource: &str) -> Result<Vec<String>, Error> {
+        let tracker = Tracker::open(&self.core, &self.id).await?;
+        let graph = &tracker.progress.graph;
+        let resources = || (0..).zip(&graph.nodes).filter(|(_, node)| node.resource.is_some());
+        let is_named =
+            |name: &str| name.strip_prefix(resource).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        let mut nodes: Vec<NodeIndex> =
+            resources().filter(|(_, node)| is_named(&node.name)).map(|(index, _)| index).collect();
+        if nodes.is_empty() {
+            let hint = suggestion(resource, resources().map(|(_, node)| node.name.as_str()));
+            return Err(Error::Refused(format!("teardown {} has no resource `{resource}`{hint}", self.id)));
+        }
+        nodes.retain(|node| matches!(tracker.progress.status(*node), Status::Pending | Status::Failed));
+        if nodes.is_empty() {
+            return Err(Error::Refused(format!("`{resource}` is already gone, retained or abandoned")));
+        }
+        let runs = nodes.chunk_by(|before, after| before + 1 == *after);
+        self.send(Command::Abandon(runs.filter_map(|run| Some((*run.first()?, *run.last()?))).collect())).await?;
+        Tracker::open(&self.core, &self.id).await?.end_idle_lanes().await?;
+        self.summon_workers().await?;
+        Ok(nodes.iter().map(|node| tracker.name(*node)).collect())
+    }
+
+    /// Makes its owners stop dispatching, commit and end. Deletes that were already sent may still land.
+    pub async fn cancel(&self) -> Result<(), Error> {
+        match self.require_unfinished().await? {
+            State::Running => self.send(Command::Cancel).await?,
+            State::Cancelled => return Ok(()),
+            state => return Err(Error::Refused(format!("teardown {} has already ended as {state}", self.id))),
+        }
+        Tracker::open(&self.core, &self.id).await?.end_idle_lanes().await
+    }
+
+    pub(crate) async fn reopen(&self) -> Result<(), Error> {
+        self.send(Command::Retry).await
+    }
+
+    async fn require_unfinished(&self) -> Result<State, Error> {
+        match self.summary().await?.state {
+            State::Complete => Err(Error::Refused(format!("teardown {} is already complete", self.id))),
+            state => Ok(state),
+        }
+    }
+
+    async fn summon_workers(&self) -> Result<(), Error> {
+        self.core.summon_workers(&Snapshot::require(&self.core.db, &self.id).await?, false).await.map(drop)
+    }
+
+    async fn send(&self, command: Command) -> Result<(), Error> {
+        let db = &self.core.db;
+        let letter = Letter { token: db.ambient.token(), command };
+        loop {
+            let snapshot = Snapshot::require(db, &self.id).await?;
+            let mut manifest = snapshot.manifest.record.clone();
+            if snapshot.state() == State::Complete || manifest.inbox.iter().any(|sent| sent.token == letter.token) {
+                return Ok(());
+            }
+            manifest.inbox.push(letter.clone());
+            let mut transaction = Transaction::new();
+            transaction.put(keys::manifest(&self.id), Expect::Version(snapshot.manifest.version), to_json(&manifest));
+            if !manifest.is_cancelled() {
+                self.open_every_lane(&snapshot, &mut transaction).await?;
+            }
+            if db.commit(&transaction).await?.is_some() {
+                return Ok(());
+            }
+            db.ambient.pause(Duration::from_millis(10)).await;
+        }
+    }
+
+    /// An open lane cannot end without reading the letter. One that has ended is opened again.
+    async fn open_every_lane(&self, snapshot: &Snapshot, transaction: &mut Transaction) -> Result<(), Error> {
+        let (db, manifest) = (&self.core.db, &snapshot.manifest.record);
+        for (lane, before) in snapshot.lanes() {
+            if before.record.ended.is_none() {
+                transaction.check(lane.work(), None);
+            } else if before.record.remaining > 0 {
+                let head = Head { token: db.ambient.token(), ended: None, ..before.record.clone() };
+                snapshot.write_lane(transaction, &lane, &head, db.ambient.wall_millis());
+            }
+        }
+        if snapshot.is_open() && !manifest.is_cancelled() {
+            return Ok(());
+        }
+        let (stack, teardowns) = db.queue(&manifest.name).await?;
+        let later = teardowns.iter().skip_while(|teardown| teardown.id != self.id).skip(1);
+        let is_listed = teardowns.iter().any(|teardown| teardown.id == self.id);
+        if !is_listed || later.clone().any(|teardown| teardown.manifest.record.kind == Kind::Delete) {
+            let message = format!("teardown {} was superseded by a later one of `{}`", self.id, manifest.name);
+            return Err(Error::Refused(message));
+        }
+        // One that had ended goes to the back of the queue, as those behind it may have started.
+        let mut queue: Vec<_> = teardowns.iter().map(|teardown| teardown.id.clone()).collect();
+        queue.sort_by_key(|id| *id == self.id && !snapshot.is_open());
+        db.write_queue(transaction, &manifest.name, stack.as_ref(), queue);
+        Ok(())
+    }
+}

@@ -1,0 +1,167 @@
+//! What an operator is told about a teardown.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ambient::timestamp;
+use crate::stored::Snapshot;
+use crate::{Kind, TeardownId};
+
+/// Where a teardown stands.
+#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// It has not ended. That includes one that is queued or interrupted, or that waits for a worker.
+    Running,
+    /// Every resource is gone, retained or abandoned.
+    Complete,
+    /// All that could go has gone, and something failed.
+    Failed,
+    /// An operator stopped it.
+    Cancelled,
+}
+
+impl std::fmt::Display for State {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(match self {
+            Self::Running => "running",
+            Self::Complete => "complete",
+            Self::Failed => "failed",
+            Self::Cancelled => "cancelled",
+        })
+    }
+}
+
+/// How many typed resources have each outcome. Groups and nested stacks do not count.
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Deleted or found absent.
+    pub gone: u64,
+    /// The part of `gone` that was never seen to exist: perhaps a wrong address.
+    pub already_absent: u64,
+    /// The part of `gone` whose absence could not be checked.
+    pub unverified: u64,
+    /// Retained, or held back by something that is.
+    pub retained: u64,
+    /// Given up on.
+    pub failed: u64,
+    /// Untouched, because something that depends on it failed.
+    pub blocked: u64,
+    /// Left behind at an operator's word.
+    pub abandoned: u64,
+    /// None of these yet.
+    pub pending: u64,
+}
+
+/// A resource that was given up on.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its name.
+    pub resource: String,
+    /// Why it failed.
+    pub cause: String,
+    /// The nearest of the resources that it blocks.
+    pub blocks: Vec<String>,
+    /// Whether it may block more than are listed.
+    pub blocks_more: bool,
+}
+
+/// One thing that a running teardown is waiting for.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Blocker {
+    /// The resource that it concerns, if it concerns one.
+    pub resource: Option<String>,
+    /// What is wrong: the rest of a sentence that begins with the resource, or else a whole one.
+    pub reason: String,
+}
+
+impl Blocker {
+    pub(crate) fn of(resource: String, reason: String) -> Self {
+        Self { resource: Some(resource), reason }
+    }
+
+    pub(crate) fn general(reason: String) -> Self {
+        Self { resource: None, reason }
+    }
+}
+
+impl std::fmt::Display for Blocker {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.resource.iter().try_for_each(|resource| write!(formatter, "{resource} "))?;
+        formatter.write_str(&self.reason)
+    }
+}
+
+/// A teardown's name and state.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its id.
+    pub id: TeardownId,
+    /// Its stack's name.
+    pub name: String,
+    /// Whether it deletes or shrinks the stack.
+    pub kind: Kind,
+    /// Where it stands.
+    pub state: State,
+    /// When it was submitted, as RFC 3339 in UTC.
+    pub began: String,
+    /// When it ended, likewise.
+    pub ended: Option<String>,
+    /// How many resources it set out to delete.
+    pub total: u64,
+    /// How many of those are gone or abandoned.
+    pub done: u64,
+}
+
+impl Summary {
+    pub(crate) fn of(snapshot: &Snapshot) -> Self {
+        let manifest = &snapshot.manifest.record;
+        Self {
+            id: snapshot.id.clone(),
+            name: manifest.name.clone(),
+            kind: manifest.kind,
+            state: snapshot.state(),
+            began: timestamp(manifest.began),
+            ended: snapshot.ended().map(timestamp),
+            total: manifest.doomed,
+            done: manifest.doomed.saturating_sub(snapshot.remaining()),
+        }
+    }
+}
+
+/// All that is committed about a teardown. The lists `already_absent`, `unverified` and `retained`
+/// stop at 1,000 names, and the counts do not.
+#[derive(Clone, Debug, Eq, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Its name and state.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Its outcomes, counted.
+    pub counts: Counts,
+    /// Every failure.
+    pub failures: Vec<Failure>,
+    /// What it is waiting for, while it runs.
+    pub blockers: Vec<Blocker>,
+    /// The resources that were left behind, and may still exist.
+    pub abandoned: Vec<String>,
+    /// The resources whose names were taken by something new, which was left alone.
+    pub newcomers: Vec<String>,
+    /// The resources that were never seen to exist.
+    pub already_absent: Vec<String>,
+    /// The resources whose absence could not be checked.
+    pub unverified: Vec<String>,
+    /// The resources that were kept.
+    pub retained: Vec<String>,
+}
+
+impl Report {
+    /// Whether it is complete with nothing abandoned.
+    pub fn is_success(&self) -> bool {
+        self.summary.state == State::Complete && self.counts.abandoned == 0
+    }
+}

@@ -1,0 +1,116 @@
+//! An onlooker's copy of a teardown's progress.
+
+use std::sync::Arc;
+
+use winddown_core::store::Transaction;
+
+use super::{Failure, Report, Summary};
+use crate::engine::Core;
+use crate::follower::{Follower, Loaded};
+use crate::plan::graph::NodeIndex;
+use crate::progress::{Progress, Status};
+use crate::stored::log::{Event, Evidence};
+use crate::stored::{Head, Snapshot, keys};
+use crate::{Error, TeardownId};
+
+const MAX_NAMES: usize = 1000;
+/// What one failure blocks is looked for along so many edges, and listed up to so many names.
+const BLOCKED_EDGES: usize = 64;
+const MAX_BLOCKED_NAMES: usize = 20;
+
+pub(super) struct Tracker<'a> {
+    pub core: &'a Core,
+    pub follower: Follower,
+    pub progress: Progress,
+    _loaded: Arc<Loaded>,
+}
+
+impl<'a> Tracker<'a> {
+    pub(super) async fn open(core: &'a Core, id: &TeardownId) -> Result<Self, Error> {
+        let snapshot = Snapshot::require(&core.db, id).await?;
+        let loaded = core.load(&snapshot).await?;
+        let (mut progress, mut follower) = (Progress::new(&loaded.contents), Follower::new(snapshot, &loaded));
+        follower.read_logs(&core.db, |event| progress.apply(event)).await?;
+        progress.read_inbox(&follower.snapshot.manifest.record.inbox);
+        Ok(Self { core, follower, progress, _loaded: loaded })
+    }
+
+    pub(super) fn snapshot(&self) -> &Snapshot {
+        &self.follower.snapshot
+    }
+
+    /// Catches up, showing `each` every new event with its resource's name.
+    pub(super) async fn refresh(&mut self, mut each: impl FnMut(&str, &Event)) -> Result<(), Error> {
+        let progress = &mut self.progress;
+        let apply = |event: Event| {
+            each(&progress.graph.node(event.node).name, &event);
+            progress.apply(event);
+        };
+        self.follower.refresh(&self.core.db, apply).await?;
+        progress.read_inbox(&self.follower.snapshot.manifest.record.inbox);
+        progress.take_ready();
+        Ok(())
+    }
+
+    /// Ends the lanes that have no live owner and nothing to do, so that a cancelled teardown, or one
+    /// whose absent host's resources are abandoned or blocked, needs no worker to end.
+    pub(super) async fn end_idle_lanes(&mut self) -> Result<(), Error> {
+        let (db, snapshot) = (&self.core.db, &self.follower.snapshot);
+        for (lane, before) in snapshot.open_lanes() {
+            let is_idle = snapshot.manifest.record.is_cancelled() || self.progress.is_settled(lane.lane);
+            if !is_idle || db.is_owned(&before.record).await? {
+                continue;
+            }
+            let head = Head {
+                epoch: before.record.epoch.saturating_add(1),
+                sequence: before.record.sequence,
+                token: db.ambient.token(),
+                ended: Some(db.ambient.wall_millis()),
+                remaining: self.progress.remaining(lane.lane),
+                ..Head::default()
+            };
+            let mut transaction = Transaction::new();
+            snapshot.write_lane(&mut transaction, &lane, &head, 0);
+            // After a conflict the lane has an owner or new commands, and is no longer ours to end.
+            db.commit(transaction.check(keys::manifest(&snapshot.id), Some(snapshot.manifest.version))).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn name(&self, node: NodeIndex) -> String {
+        self.progress.graph.node(node).name.clone()
+    }
+
+    pub(super) async fn report(&mut self) -> Result<Report, Error> {
+        let (counts, blockers) = (self.progress.counts(), self.blockers().await?);
+        let progress = &self.progress;
+        let named = |status, most| {
+            let resources = (0..).zip(&progress.graph.nodes).filter(|(_, node)| node.resource.is_some());
+            resources
+                .filter(|(index, _)| progress.status(*index) == status)
+                .take(most)
+                .map(|(_, node)| node.name.clone())
+                .collect()
+        };
+        let failure = |(node, (_, cause)): (&NodeIndex, &(u32, String))| {
+            let (blocked, is_all) = progress.blocked_by([*node], BLOCKED_EDGES);
+            Failure {
+                resource: self.name(*node),
+                cause: cause.clone(),
+                blocks: blocked.iter().take(MAX_BLOCKED_NAMES).map(|node| self.name(*node)).collect(),
+                blocks_more: !is_all || blocked.len() > MAX_BLOCKED_NAMES,
+            }
+        };
+        Ok(Report {
+            summary: Summary::of(self.snapshot()),
+            counts,
+            failures: progress.failures.iter().map(failure).collect(),
+            blockers,
+            abandoned: named(Status::Abandoned, usize::MAX),
+            newcomers: progress.newcomers.iter().map(|node| self.name(*node)).collect(),
+            already_absent: named(Status::Gone(Evidence::NeverSeen), MAX_NAMES),
+            unverified: named(Status::Gone(Evidence::Unverified), MAX_NAMES),
+            retained: named(Status::Retained, MAX_NAMES),
+        })
+    }
+}

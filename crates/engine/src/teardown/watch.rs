@@ -1,0 +1,140 @@
+//! Following a teardown to its end, and running its lanes meanwhile.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::tracker::Tracker;
+use super::{Blocker, Counts, Report, Teardown};
+use crate::stored::log::{Evidence, Fact};
+use crate::{Error, lane};
+
+/// How often the store is asked for news. A lane that ends here is noticed at once.
+const POLL: Duration = Duration::from_millis(150);
+/// How often blockers are worked out, which takes several reads.
+const BLOCKER_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a store that had answered may stay away before that is an error.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+
+/// News of a teardown, for a progress display. Outcomes are told only once they are committed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Update<'a> {
+    /// A resource is gone.
+    #[non_exhaustive]
+    Gone {
+        /// Its name.
+        resource: &'a str,
+        /// It was never seen to exist.
+        already_absent: bool,
+        /// Its absence could not be checked.
+        unverified: bool,
+    },
+    /// A resource was given up on.
+    #[non_exhaustive]
+    Failed {
+        /// Its name.
+        resource: &'a str,
+        /// Why.
+        cause: &'a str,
+    },
+    /// The counts as they stand, several times a second.
+    Counts(&'a Counts),
+    /// What it is waiting for, about once a second.
+    Blockers(&'a [Blocker]),
+}
+
+/// The lanes that this process runs.
+#[derive(Default)]
+struct Lanes {
+    tasks: JoinSet<(u32, Result<(), Error>)>,
+    running: BTreeSet<u32>,
+}
+
+impl Teardown {
+    /// Runs every lane that this engine may run and that nobody else does, and follows the teardown
+    /// to its end. If another owner dies meanwhile, this takes over.
+    ///
+    /// After [`Engine::interrupt`](crate::Engine::interrupt) it gives a report that still says running.
+    pub async fn run(&self, observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
+        self.follow(true, observer).await
+    }
+
+    /// Follows the teardown to its end, and deletes nothing itself.
+    pub async fn wait(&self, observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
+        self.follow(false, observer).await
+    }
+
+    async fn follow(&self, runs_lanes: bool, mut observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
+        let core = &self.core;
+        let mut tracker = Tracker::open(core, &self.id).await?;
+        let mut lanes = Lanes::default();
+        let (mut blockers_due, mut last_answer) = (Instant::now() + BLOCKER_INTERVAL, Instant::now());
+        while !lanes.tasks.is_empty() || (tracker.snapshot().is_open() && !core.interrupt.is_cancelled()) {
+            let round = async {
+                if runs_lanes && !core.interrupt.is_cancelled() {
+                    self.start_lanes(&tracker, &mut lanes).await?;
+                }
+                tokio::select! {
+                    biased;
+                    Some(joined) = lanes.tasks.join_next() => {
+                        let (lane, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                        lanes.running.remove(&lane);
+                        outcome?;
+                    }
+                    () = core.db.ambient.pause(POLL) => {}
+                }
+                tracker.refresh(|resource, event| tell(&mut observer, resource, &event.fact)).await?;
+                observer(Update::Counts(&tracker.progress.counts()));
+                if Instant::now() >= blockers_due {
+                    blockers_due = Instant::now() + BLOCKER_INTERVAL;
+                    tracker.end_idle_lanes().await?;
+                    observer(Update::Blockers(&tracker.blockers().await?));
+                }
+                Ok::<_, Error>(())
+            };
+            match round.await {
+                Ok(()) => last_answer = Instant::now(),
+                Err(error) if error.is_outage() && last_answer.elapsed() < OUTAGE_PATIENCE => {
+                    tracing::warn!(%error, "waiting for the store");
+                    core.db.ambient.pause(POLL).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        tracker.report().await
+    }
+
+    async fn start_lanes(&self, tracker: &Tracker<'_>, lanes: &mut Lanes) -> Result<(), Error> {
+        let (core, snapshot) = (&self.core, tracker.snapshot());
+        for (id, head) in snapshot.open_lanes() {
+            if lanes.running.contains(&id.lane)
+                || !core.abilities.meet(&snapshot.manifest.record.lanes[id.lane as usize])
+            {
+                continue;
+            }
+            let shift = core.shift().await?;
+            let is_mine = head.record.owner.as_ref() == Some(shift.session.id());
+            if !shift.is_running(&id) && (is_mine || !core.db.is_owned(&head.record).await?) {
+                lanes.running.insert(id.lane);
+                let core = core.clone();
+                lanes.tasks.spawn(async move { (id.lane, lane::run(core, shift, id).await) });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn tell(observer: &mut impl FnMut(Update<'_>), resource: &str, fact: &Fact) {
+    match fact {
+        Fact::Gone { evidence, .. } => observer(Update::Gone {
+            resource,
+            already_absent: *evidence == Evidence::NeverSeen,
+            unverified: *evidence == Evidence::Unverified,
+        }),
+        Fact::Failed { cause, .. } => observer(Update::Failed { resource, cause }),
+        Fact::Pinned(_) | Fact::Accepted | Fact::Settled => {}
+    }
+}

@@ -1,0 +1,178 @@
+//! A worker: it takes up whatever lanes it may run, for as long as it lives.
+
+mod roster;
+mod scan;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use roster::{Roster, evict_if_dead};
+use scan::Scanner;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+use winddown_core::store::{Expect, StoreErrorKind, Transaction, Version};
+
+use crate::engine::Core;
+use crate::shift::Shift;
+use crate::stored::keys::{self, LaneId};
+use crate::stored::{Snapshot, to_json};
+use crate::{Engine, Error, lane};
+
+/// The most lanes that one worker owns at once.
+const MAX_LANES: usize = 1024;
+/// A worker is summoned by a hint on its own key; this backs the hint up.
+const SUMMONS_POLL: Duration = Duration::from_secs(8);
+/// Summonses that come faster than this share a scan.
+const SCAN_GAP: Duration = Duration::from_millis(20);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// How long a worker that is told to stop may spend telling the others.
+const HANDOVER: Duration = Duration::from_secs(3);
+
+type LaneTasks = JoinSet<(LaneId, Result<(), Error>)>;
+
+impl Engine {
+    /// Runs teardowns from the store until [`interrupt`](Self::interrupt), and then hands its lanes
+    /// to other workers. It takes over from dead owners, waits out outages of the store, and
+    /// collects finished teardowns. `on_readiness` is told when it gains and loses the store.
+    pub async fn work(&self, mut on_readiness: impl FnMut(bool) + Send) -> Result<(), Error> {
+        let core = &self.core;
+        while !core.interrupt.is_cancelled() {
+            let outcome = match core.interrupt.run_until_cancelled(core.shift()).await {
+                Some(Ok(shift)) => self.work_shift(&shift, &mut on_readiness).await,
+                Some(Err(error)) => Err(error),
+                None => break,
+            };
+            on_readiness(false);
+            match outcome {
+                Err(Error::Store(error)) if error.kind() == StoreErrorKind::NewerFormat => return Err(error.into()),
+                Err(error) => tracing::warn!(%error, "waiting for the store"),
+                Ok(()) => {}
+            }
+            core.interrupt.run_until_cancelled(core.db.ambient.pause(RECONNECT_PAUSE)).await;
+        }
+        Ok(())
+    }
+
+    async fn work_shift(&self, shift: &Arc<Shift>, on_readiness: &mut impl FnMut(bool)) -> Result<(), Error> {
+        let core = &self.core;
+        let registration = register(core, shift).await?;
+        tracing::info!(session = %shift.session.id(), host = core.options.host, ttl = ?shift.session.ttl(), "worker ready");
+        on_readiness(true);
+        let (mut tasks, mut running) = (LaneTasks::new(), BTreeSet::new());
+        tokio::select! {
+            biased;
+            () = shift.session.lost() => return Ok(()),
+            () = core.interrupt.cancelled() => {}
+            () = self.take_lanes(shift, registration, &mut tasks, &mut running) => {}
+        }
+        on_readiness(false);
+        let mut resignation = Transaction::new();
+        resignation.delete(keys::worker(shift.session.id()), None).quietly();
+        let _ = futures::join!(tokio::time::timeout(HANDOVER, core.db.commit(&resignation)), tasks.join_all());
+        let summon = |lane: LaneId| async move {
+            core.summon_workers(&Snapshot::require(&core.db, &lane.teardown).await?, false).await
+        };
+        let _ = tokio::time::timeout(HANDOVER, futures::future::join_all(running.into_iter().map(summon))).await;
+        Ok(())
+    }
+
+    /// Never returns.
+    async fn take_lanes(
+        &self,
+        shift: &Arc<Shift>,
+        registration: Option<Version>,
+        tasks: &mut LaneTasks,
+        running: &mut BTreeSet<LaneId>,
+    ) {
+        let (core, me) = (&self.core, shift.session.id());
+        let summoned = Arc::new(tokio::sync::Notify::new());
+        let _listener =
+            AbortOnDropHandle::new(tokio::spawn(listen(core.clone(), shift.clone(), registration, summoned.clone())));
+        let mut collector: Option<AbortOnDropHandle<()>> = None;
+        let (mut scanner, mut claimable) = (Scanner::default(), VecDeque::new());
+        let (mut scan_due, mut next_summons, mut collected) = (Instant::now(), Instant::now(), Instant::now());
+        loop {
+            while running.len() < MAX_LANES
+                && let Some(id) = claimable.pop_front()
+            {
+                if running.insert(LaneId::clone(&id)) {
+                    let (core, shift) = (core.clone(), shift.clone());
+                    tasks.spawn(async move { (id.clone(), lane::run(core, shift, id).await) });
+                }
+            }
+            let summons = async {
+                tokio::time::sleep_until(next_summons).await;
+                summoned.notified().await;
+            };
+            let is_thorough = tokio::select! {
+                biased;
+                Some(joined) = tasks.join_next() => {
+                    let (id, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                    running.remove(&id);
+                    if let Err(error) = outcome {
+                        tracing::warn!(%error, teardown = %id.teardown, "could not run a lane");
+                    }
+                    continue;
+                }
+                () = tokio::time::sleep_until(scan_due) => true,
+                () = summons => false,
+            };
+            let scan = scanner.scan(core, me, running, is_thorough).await;
+            next_summons = Instant::now() + SCAN_GAP;
+            let Ok(scan) = scan.inspect_err(|error| tracing::warn!(%error, "could not look for work")) else {
+                scan_due = Instant::now() + core.db.ambient.jittered(RECONNECT_PAUSE);
+                continue;
+            };
+            let next = Instant::now() + core.db.ambient.jittered(scan.next_in);
+            if is_thorough {
+                claimable.clear();
+                scan_due = next;
+            } else if scan.claimable.is_empty() {
+                // The summons was for a lane that is known already: one handed over, or opened again.
+                scan_due = scan_due.min(next_summons);
+            } else {
+                scan_due = scan_due.min(next);
+            }
+            claimable.extend(scan.claimable);
+            let collect_every =
+                core.options.retention.clamp(Duration::from_secs(1), Duration::from_secs(60)) * scan.fleet_size;
+            if collected.elapsed() >= collect_every && collector.as_ref().is_none_or(AbortOnDropHandle::is_finished) {
+                let engine = self.clone();
+                collected = Instant::now();
+                collector = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+                    let _ = engine.collect().await.inspect_err(|error| tracing::warn!(%error, "could not collect"));
+                })));
+            }
+        }
+    }
+}
+
+async fn register(core: &Core, shift: &Shift) -> Result<Option<Version>, Error> {
+    let mut transaction = Transaction::new();
+    transaction.put(keys::worker(shift.session.id()), Expect::Absent, to_json(&core.abilities)).quietly();
+    Ok(core.db.commit(&transaction).await?.and_then(|versions| versions.first().copied()))
+}
+
+async fn listen(core: Arc<Core>, shift: Arc<Shift>, mut seen: Option<Version>, summoned: Arc<tokio::sync::Notify>) {
+    let key = keys::worker(shift.session.id());
+    loop {
+        let hint = core.db.store().changed(&key, seen);
+        tokio::pin!(hint);
+        // The wait for the hint outlives each poll, as setting it up again would cost a read.
+        let mut was_hinted = false;
+        let before = seen;
+        while !was_hinted && seen == before {
+            was_hinted = tokio::time::timeout(core.db.ambient.jittered(SUMMONS_POLL), &mut hint).await.is_ok();
+            if let Ok(entries) = core.db.entries(std::slice::from_ref(&key)).await {
+                seen = entries.into_iter().flatten().next().map(|entry| entry.version);
+            }
+        }
+        if seen == before {
+            core.db.ambient.pause(SCAN_GAP).await;
+        } else {
+            summoned.notify_one();
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Which workers there are, and which of them should take a lane.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use sha2::{Digest, Sha256};
+use winddown_core::store::{Expect, SessionId, Transaction};
+
+use crate::Error;
+use crate::ambient::lock;
+use crate::engine::Core;
+use crate::stored::keys::{self, LaneId};
+use crate::stored::{Abilities, Db, Needs, Snapshot, to_json};
+
+pub(crate) type Workers = BTreeMap<SessionId, Abilities>;
+
+/// The registered workers. A registration never changes, so each is read once.
+#[derive(Default)]
+pub(crate) struct Roster(Mutex<Arc<Workers>>);
+
+impl Roster {
+    pub(crate) async fn refresh(&self, db: &Db) -> Result<Arc<Workers>, Error> {
+        let sessions: Vec<_> = db.list(keys::WORKERS).await?.into_iter().map(SessionId::new).collect();
+        let known = lock(&self.0).clone();
+        if known.keys().eq(&sessions) {
+            return Ok(known);
+        }
+        let (old, new): (Vec<_>, Vec<_>) = sessions.into_iter().partition(|session| known.contains_key(session));
+        let reads = db.read_all::<Abilities>(&new.iter().map(keys::worker).collect::<Vec<_>>()).await?;
+        let new = new.into_iter().zip(reads).filter_map(|(session, read)| Some((session, read?.record)));
+        let old = old
+            .into_iter()
+            .filter_map(|session| known.get_key_value(&session))
+            .map(|(session, abilities)| (session.clone(), abilities.clone()));
+        let workers = Arc::new(old.chain(new).collect::<Workers>());
+        *lock(&self.0) = workers.clone();
+        Ok(workers)
+    }
+}
+
+/// The workers that may run a lane, in an order that everyone works out alike and that differs from
+/// lane to lane. The first takes it, and so the others need not rush for it.
+pub(super) fn candidates<'a>(
+    workers: &'a Workers,
+    lane: &LaneId,
+    needs: &Needs,
+) -> Vec<(&'a SessionId, &'a Abilities)> {
+    let mut able: Vec<_> = workers.iter().filter(|(_, abilities)| abilities.meet(needs)).collect();
+    let of_lane = Sha256::new_with_prefix(lane.work().name());
+    able.sort_by_cached_key(|(session, _)| <[u8; 32]>::from(of_lane.clone().chain_update(session.as_str()).finalize()));
+    able
+}
+
+/// Takes a worker off the roster if it is dead, and says whether it was.
+pub(crate) async fn evict_if_dead(db: &Db, session: &SessionId) -> Result<bool, Error> {
+    let is_dead = !db.is_alive(session).await?;
+    if is_dead {
+        db.commit(Transaction::new().delete(keys::worker(session), None).quietly()).await?;
+    }
+    Ok(is_dead)
+}
+
+impl Needs {
+    pub(crate) fn unmet(&self) -> String {
+        let host = self.host.as_ref().map(|host| format!(" on the host `{host}`")).unwrap_or_default();
+        format!("no live worker{host} may run them: that takes one that allows {}", self.types.join(", "))
+    }
+}
+
+impl Core {
+    pub(crate) async fn live_worker_for(
+        &self,
+        lane: &LaneId,
+        needs: &Needs,
+    ) -> Result<Option<(SessionId, Abilities)>, Error> {
+        let workers = self.roster.refresh(&self.db).await?;
+        for (session, abilities) in candidates(&workers, lane, needs) {
+            if !evict_if_dead(&self.db, session).await? {
+                return Ok(Some((session.clone(), abilities.clone())));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Wakes one worker for each lane that has no owner, but for those that will be `run_here`.
+    /// Gives a warning for each lane that no live worker may run.
+    pub(crate) async fn summon_workers(&self, snapshot: &Snapshot, run_here: bool) -> Result<Vec<String>, Error> {
+        let mut warnings = Vec::new();
+        for (lane, head) in snapshot.open_lanes() {
+            let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
+            if (run_here && self.abilities.meet(needs)) || self.db.is_owned(&head.record).await? {
+                continue;
+            }
+            match self.live_worker_for(&lane, needs).await? {
+                Some((session, abilities)) => {
+                    self.db
+                        .commit(Transaction::new().put(keys::worker(&session), Expect::Present, to_json(&abilities)))
+                        .await?;
+                }
+                None => warnings.push(format!("{} resources will wait, as {}", head.record.remaining, needs.unmet())),
+            }
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,122 @@
+//! Looking through the open lanes for those that this worker should take.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use winddown_core::store::SessionId;
+
+use super::roster::{Workers, candidates, evict_if_dead};
+use crate::Error;
+use crate::engine::Core;
+use crate::stored::keys::{self, LaneId};
+use crate::stored::{Needs, Work};
+
+/// Each worker scans this often times the number of its peers, so that the fleet as a whole scans
+/// about four times a second however large it is.
+const SCAN_INTERVAL_PER_WORKER: Duration = Duration::from_millis(250);
+const SHORTEST_SCAN_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a lane is left to its first candidate before anyone takes it.
+const FIRST_REFUSAL: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Scanner {
+    /// The lanes as they were last read, and when each was first seen.
+    seen: BTreeMap<LaneId, (Work, Instant)>,
+}
+
+pub(super) struct Scan {
+    /// The lanes to claim, the most deserving first.
+    pub claimable: Vec<LaneId>,
+    pub next_in: Duration,
+    pub fleet_size: u32,
+}
+
+impl Scanner {
+    /// A scan that is not `thorough` reads only lanes that are new, and asks after nobody's health.
+    pub(super) async fn scan(
+        &mut self,
+        core: &Core,
+        me: &SessionId,
+        running: &BTreeSet<LaneId>,
+        thorough: bool,
+    ) -> Result<Scan, Error> {
+        let db = &core.db;
+        let (names, mut workers) = futures::try_join!(db.list(keys::WORK), core.roster.refresh(db))?;
+        let open: BTreeSet<_> = names.iter().filter_map(|name| LaneId::from_work_name(name)).collect();
+        self.seen.retain(|lane, _| open.contains(lane));
+        let is_worth_reading =
+            |lane: &&LaneId| self.seen.get(lane).is_none_or(|(work, _)| thorough && core.abilities.meet(&work.needs));
+        let unread: Vec<_> = open.difference(running).filter(is_worth_reading).collect();
+        let entries = db.entries(&unread.iter().map(|lane| lane.work()).collect::<Vec<_>>()).await?;
+        let mut fresh = Vec::new();
+        for (lane, entry) in unread.into_iter().zip(entries) {
+            // One damaged record must not keep a worker from all the others.
+            let read =
+                crate::stored::Db::decode::<Work>(&lane.work(), entry).inspect_err(|error| tracing::warn!(%error));
+            if let Ok(Some(read)) = read {
+                let first_seen = self.seen.get(lane).map_or_else(Instant::now, |(_, first_seen)| *first_seen);
+                self.seen.insert(lane.clone(), (read.record, first_seen));
+                fresh.push(lane);
+            }
+        }
+        let fresh: Vec<_> = fresh
+            .into_iter()
+            .filter_map(|lane| self.seen.get_key_value(lane))
+            .filter(|(_, (work, _))| core.abilities.meet(&work.needs))
+            .collect();
+
+        let mut dead = BTreeSet::new();
+        if thorough {
+            let mut suspects: BTreeSet<_> = fresh.iter().filter_map(|(_, (work, _))| work.owner.as_ref()).collect();
+            suspects.remove(me);
+            let verdicts =
+                futures::future::try_join_all(suspects.iter().map(|session| evict_if_dead(db, session))).await?;
+            dead.extend(suspects.into_iter().zip(verdicts).filter(|(_, is_dead)| *is_dead).map(|(session, _)| session));
+            if evict_some_dead(core, &workers, me).await? || !dead.is_empty() {
+                workers = core.roster.refresh(db).await?;
+            }
+        }
+
+        let (mut mine, mut overdue) = (Vec::new(), Vec::new());
+        for (lane, (work, first_seen)) in fresh {
+            match &work.owner {
+                Some(owner) if owner == me || dead.contains(owner) => mine.push(lane.clone()),
+                Some(_) => {}
+                None if candidates(&workers, lane, &work.needs).first().is_none_or(|(first, _)| *first == me) => {
+                    mine.push(lane.clone())
+                }
+                None if db.ambient.since(work.since).max(first_seen.elapsed()) > FIRST_REFUSAL => {
+                    overdue.push(lane.clone())
+                }
+                None => {}
+            }
+        }
+        db.ambient.fork().shuffle(&mut overdue);
+        mine.extend(overdue);
+        let peers = self.fewest_peers(core, &workers, running);
+        let next_in = (SCAN_INTERVAL_PER_WORKER * peers as u32).max(SHORTEST_SCAN_INTERVAL);
+        Ok(Scan { claimable: mine, next_in, fleet_size: workers.len().max(1) as u32 })
+    }
+
+    /// Few workers may be able to rescue a host's lane, and then each of them must look often.
+    fn fewest_peers(&self, core: &Core, workers: &Workers, running: &BTreeSet<LaneId>) -> usize {
+        let others = self.seen.iter().filter(|(lane, _)| !running.contains(lane)).map(|(_, (work, _))| &work.needs);
+        let kinds: BTreeSet<&Needs> = others.filter(|needs| core.abilities.meet(needs)).collect();
+        let able = |needs: &Needs| workers.values().filter(|abilities| abilities.meet(needs)).count();
+        kinds.into_iter().map(able).min().unwrap_or(workers.len())
+    }
+}
+
+/// Dead workers on the roster would slow everyone's scans. This tries them at random until it meets
+/// a live one, and says whether it evicted any.
+async fn evict_some_dead(core: &Core, workers: &Workers, me: &SessionId) -> Result<bool, Error> {
+    let mut others: Vec<_> = workers.keys().filter(|session| *session != me).collect();
+    core.db.ambient.fork().shuffle(&mut others);
+    for (evicted, session) in others.iter().enumerate() {
+        if !evict_if_dead(&core.db, session).await? {
+            return Ok(evicted > 0);
+        }
+    }
+    Ok(!others.is_empty())
+}
