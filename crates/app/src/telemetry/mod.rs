@@ -15,6 +15,7 @@ use opentelemetry::KeyValue;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::{Aggregation, Instrument, InstrumentKind, SdkMeterProvider, Stream};
+use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 
 pub use context::traceparent;
@@ -69,6 +70,8 @@ impl Telemetry {
         });
 
         let traces = spans.map(|exporter| {
+            // The engine carries a teardown's trace through the store with this.
+            opentelemetry::global::set_text_map_propagator(TraceContextPropagator::new());
             SdkTracerProvider::builder().with_resource(identity(config)).with_batch_exporter(exporter).build()
         });
         logs::install(&config.shared, traces.as_ref());
