@@ -24,7 +24,7 @@ impl Engine {
             }
         }
         for id in db.list(keys::UNSEALED).await?.iter().filter_map(|name| TeardownId::parse(name)) {
-            purge(db, &id).await?;
+            purge(db, &id, false).await?;
         }
         for session in db.list(keys::WORKERS).await? {
             evict_if_dead(db, &SessionId::new(session)).await?;
@@ -49,7 +49,8 @@ async fn unseal(db: &Db, snapshot: &Snapshot) -> Result<(), Error> {
     db.commit(&transaction).await.map(drop)
 }
 
-async fn purge(db: &Db, id: &TeardownId) -> Result<(), Error> {
+/// Removes the data of a teardown that is not sealed, unless it is someone else's upload in progress.
+pub(crate) async fn purge(db: &Db, id: &TeardownId, is_own_upload: bool) -> Result<(), Error> {
     let (marker, directory) = (keys::unsealed(id), keys::data_directory(id));
     let Some(unsealed) = db.read::<Unsealed>(&marker).await? else { return Ok(()) };
     if let Some(uploader) = &unsealed.record.uploader {
@@ -58,7 +59,7 @@ async fn purge(db: &Db, id: &TeardownId) -> Result<(), Error> {
         takeover
             .put(marker.clone(), Expect::Version(unsealed.version), to_json(&Unsealed { uploader: None }))
             .quietly();
-        if db.is_alive(uploader).await? || db.commit(&takeover).await?.is_none() {
+        if (!is_own_upload && db.is_alive(uploader).await?) || db.commit(&takeover).await?.is_none() {
             return Ok(());
         }
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use winddown_core::store::{Expect, SessionId, Transaction, Version};
 
+use crate::collect::purge;
 use crate::pinning::pin_all;
 use crate::stored::contents::{Contents, EncodedGraph};
 use crate::stored::keys::{self, LaneId};
@@ -174,8 +175,12 @@ impl Engine {
             last_chunk,
             unsealed: None,
         };
-        if !chunks.is_empty() {
-            self.upload(&mut draft, chunks).await?;
+        if !chunks.is_empty()
+            && let Err(error) = self.upload(&mut draft, chunks).await
+        {
+            // A store that is full must get its room back now. If this fails too, the collector does it.
+            let _ = purge(&core.db, &draft.id, true).await;
+            return Err(error);
         }
         Ok(draft)
     }
