@@ -1,1 +1,89 @@
-//! Winddown's stack file: parse, check, expand.
+//! Reads a stack file, YAML or JSON, into a [`Plan`]. It touches no resource.
+
+mod check;
+mod document;
+mod error;
+mod expand;
+mod limits;
+mod shrink;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+
+use document::Document;
+pub use error::Error;
+use expand::Expander;
+pub use shrink::Shrink;
+use winddown_core::Registry;
+use winddown_engine::{Kind, Plan, PlanBuilder};
+
+/// Reads stack files into plans.
+#[derive(Clone, Debug)]
+pub struct StackReader<'a> {
+    registry: &'a Registry,
+    this_host: &'a str,
+    parameters: BTreeMap<String, String>,
+    name: Option<String>,
+    shrink: Option<Shrink>,
+}
+
+impl<'a> StackReader<'a> {
+    /// A reader that knows the types of `registry`. Host-bound resources that name no host are `this_host`'s.
+    pub fn new(registry: &'a Registry, this_host: &'a str) -> Self {
+        Self { registry, this_host, parameters: BTreeMap::new(), name: None, shrink: None }
+    }
+
+    /// Sets a parameter. The value is plain text: nothing in it is substituted.
+    #[must_use]
+    pub fn parameter(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.parameters.insert(name.into(), value.into());
+        self
+    }
+
+    /// Names the stack, in place of the file's `name`.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Plans to remove a part of one group, and not the whole stack.
+    #[must_use]
+    pub fn shrink(mut self, shrink: Shrink) -> Self {
+        self.shrink = Some(shrink);
+        self
+    }
+
+    /// Reads a file. A stack with no `name` is named after it.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Plan, Error> {
+        let path = path.as_ref();
+        self.plan(Document::open(path, path.to_string_lossy().into())?, Some(path))
+    }
+
+    /// Reads a stack from elsewhere. Errors call it `label`, and its relative paths start at `directory`.
+    pub fn read(&self, text: impl Read, label: &str, directory: impl AsRef<Path>) -> Result<Plan, Error> {
+        self.plan(Document::read(text, label.into(), directory.as_ref())?, None)
+    }
+
+    fn plan(&self, document: Document, path: Option<&Path>) -> Result<Plan, Error> {
+        let checked = check::check(&document, path, &self.parameters, self.name.is_some())?;
+        drop(document);
+        let stem = path.and_then(Path::file_stem).map(|stem| stem.to_string_lossy());
+        let name = self.name.as_deref().or(checked.name.as_deref()).or(stem.as_deref());
+        let name = name.ok_or_else(|| Error::in_file(&checked.stack.source.label, "the field `name` is missing"))?;
+        let builder = PlanBuilder::new(name, self.registry, self.this_host);
+        let (mut builder, found_group) = Expander::new(name, &checked, builder, self.shrink.as_ref()).expand()?;
+        if let Some(shrink) = &self.shrink {
+            builder.kind(Kind::Shrink);
+            if !found_group {
+                shrink.delegate(&checked.stack, self.registry, &mut builder)?;
+            }
+        }
+        expand::seal(builder, &checked.stack)
+    }
+}

@@ -60,6 +60,11 @@ impl Properties {
         self.0.get(field)
     }
 
+    /// Every field, in order of name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
     /// Reads the fields into a struct, which should be `#[serde(deny_unknown_fields)]`.
     ///
     /// Text becomes a number, a `bool`, a unit variant or a `std::time::Duration` where the struct

@@ -1,0 +1,182 @@
+//! From documents to a [`Stack`]: parameters, targets and included files.
+
+mod members;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+pub(crate) use members::COMMON_FIELDS;
+use values::{Reader, find};
+use winddown_core::text::suggestion;
+use winddown_engine::Limits;
+
+use crate::Error;
+use crate::document::{Document, Entry, Shape};
+use crate::template::Stack;
+use crate::text::{Scope, Text};
+
+pub(crate) const TOP_FIELDS: [&str; 6] = ["name", "description", "parameters", "targets", "resources", "$schema"];
+
+type Parameters = BTreeMap<String, Option<Text>>;
+
+pub(crate) struct Checked {
+    pub name: Option<Rc<str>>,
+    pub stack: Stack,
+    pub targets: Vec<(String, Limits)>,
+}
+
+#[derive(Default)]
+struct Checker {
+    /// The files that are being read, the outermost first.
+    including: Vec<PathBuf>,
+    documents: BTreeMap<PathBuf, Rc<Document>>,
+    /// A file that is included alike in many places is checked once, or a few small files could
+    /// multiply into billions before the limits saw them.
+    included: BTreeMap<(PathBuf, Scope), Rc<Stack>>,
+    targets: Vec<(String, Limits)>,
+}
+
+/// `is_named`: the caller has a name for the stack, so the file's own need not be readable.
+pub(crate) fn check(
+    document: &Document,
+    path: Option<&Path>,
+    given: &BTreeMap<String, String>,
+    is_named: bool,
+) -> Result<Checked, Error> {
+    let label = &document.source.label;
+    let parameters: Parameters =
+        given.iter().map(|(name, value)| (name.clone(), Some(Text::literal(&**value)))).collect();
+    let scope = Scope { parameters: Rc::new(parameters), groups: 0 };
+    let reader = Reader { source: document.source.clone(), scope, tally: Rc::default() };
+    let mut checker = Checker {
+        including: path.and_then(|path| path.canonicalize().ok()).into_iter().collect(),
+        ..Checker::default()
+    };
+    let (reader, fields) = checker.enter(&reader, document)?;
+    let name =
+        find(&fields, "name").map(|entry| reader.word(entry)).filter(|name| name.is_ok() || !is_named).transpose()?;
+    let stack = checker.stack(&reader, resources_of(&reader, &fields)?, 0)?;
+    let known = reader.tally.parameters.borrow();
+    // A misspelt --param would leave a default in force, and delete the wrong environment.
+    if let Some(unknown) = given.keys().find(|name| !known.contains(*name)) {
+        let hint = suggestion(unknown, known.iter().map(String::as_str));
+        return Err(Error::in_file(label, format!("the stack has no parameter `{unknown}`{hint}")));
+    }
+    Ok(Checked { name, stack, targets: checker.targets })
+}
+
+fn resources_of<'a>(reader: &Reader, fields: &'a [Entry]) -> Result<&'a Entry, Error> {
+    find(fields, "resources").ok_or_else(|| reader.source.error(1, "the field `resources` is missing"))
+}
+
+impl Checker {
+    /// Reads a file's parameters and targets. Gives a reader for the rest, and its top-level fields.
+    fn enter(&mut self, outer: &Reader, document: &Document) -> Result<(Reader, Vec<Entry>), Error> {
+        let mut reader = Reader { source: document.source.clone(), ..outer.clone() };
+        let Shape::Map(fields) = &document.root.shape else {
+            return Err(reader
+                .source
+                .error(document.root.line, "a stack file is a mapping with the field `resources`"));
+        };
+        // As in Compose, `x-` fields are a place for anchors.
+        let fields: Vec<_> = fields.iter().filter(|field| !field.key.starts_with("x-")).cloned().collect();
+        reader.only_fields(&fields, &TOP_FIELDS)?;
+        if let Some(declarations) = find(&fields, "parameters") {
+            reader.scope.parameters = Rc::new(declare_parameters(&reader, declarations)?);
+        }
+        for target in find(&fields, "targets").map(|targets| reader.map(targets)).transpose()?.unwrap_or_default() {
+            let name = reader.without_index(target, &reader.substituted(target, &target.key)?)?;
+            self.targets.push((name.to_string(), limits(&reader, target)?));
+        }
+        Ok((reader, fields))
+    }
+
+    fn include(
+        &mut self,
+        outer: &Reader,
+        file: &Entry,
+        arguments: Option<&Entry>,
+        nesting: usize,
+    ) -> Result<Rc<Stack>, Error> {
+        let written = outer.word(file)?;
+        let path = outer.source.directory.join(&*written);
+        let real =
+            path.canonicalize().map_err(|error| outer.error(file, format!("`{written}` cannot be read: {error}")))?;
+        if self.including.contains(&real) {
+            return Err(outer.error(file, format!("`{written}` includes itself")));
+        }
+        if !real.is_file() {
+            return Err(outer.error(file, format!("`{written}` is not a regular file")));
+        }
+        let arguments = arguments.map(|arguments| outer.map(arguments)).transpose()?.unwrap_or_default();
+        let mut caller = outer.clone();
+        for argument in arguments {
+            Rc::make_mut(&mut caller.scope.parameters).insert(argument.key.to_string(), Some(outer.text(argument)?));
+        }
+        let key = (path.clone(), caller.scope.clone());
+        if let Some(stack) = self.included.get(&key) {
+            return Ok(stack.clone());
+        }
+        let label = Path::new(&*outer.source.label).with_file_name("").join(&*written);
+        let document = match self.documents.get(&path) {
+            Some(document) => document.clone(),
+            None => Rc::new(Document::open(&path, label.to_string_lossy().into())?),
+        };
+        self.documents.insert(path, document.clone());
+        let (reader, fields) = self.enter(&caller, &document)?;
+        let declared =
+            find(&fields, "parameters").map(|declarations| reader.map(declarations)).transpose()?.unwrap_or_default();
+        if let Some(unknown) = arguments.iter().find(|argument| find(declared, &argument.key).is_none()) {
+            let hint = suggestion(&unknown.key, declared.iter().map(|entry| &*entry.key));
+            return Err(outer
+                .source
+                .error(unknown.line, format!("`{written}` declares no parameter `{}`{hint}", unknown.key)));
+        }
+        self.including.push(real);
+        let stack = Rc::new(self.stack(&reader, resources_of(&reader, &fields)?, nesting)?);
+        self.including.pop();
+        self.included.insert(key, stack.clone());
+        Ok(stack)
+    }
+}
+
+/// A value from outside beats a default, so that `--param env=prod` holds in every included file.
+fn declare_parameters(reader: &Reader, declarations: &Entry) -> Result<Parameters, Error> {
+    let mut parameters = Parameters::clone(&reader.scope.parameters);
+    for entry in reader.map(declarations)? {
+        let default = match &entry.value.shape {
+            Shape::Text(_) => Some(entry),
+            _ => {
+                let fields = reader.map(entry)?;
+                reader.only_fields(fields, &["default", "description"])?;
+                find(fields, "default")
+            }
+        };
+        let value = parameters.entry(entry.key.to_string()).or_default();
+        if value.is_none() {
+            *value = default.map(|default| reader.text_in(entry, &default.value)).transpose()?;
+        }
+        if value.as_ref().is_some_and(Text::is_blank) {
+            return Err(reader.source.error(entry.line, format!("the parameter `{}` is empty", entry.key)));
+        }
+        reader.tally.parameters.borrow_mut().insert(entry.key.to_string());
+    }
+    Ok(parameters)
+}
+
+fn limits(reader: &Reader, target: &Entry) -> Result<Limits, Error> {
+    let fields = reader.map(target)?;
+    reader.only_fields(fields, &["concurrency", "rate", "description"])?;
+    let mut limits = Limits::new();
+    if let Some(entry) = find(fields, "concurrency") {
+        let concurrency = u32::try_from(reader.number(entry)?).ok().filter(|number| (1..=1_000_000).contains(number));
+        limits =
+            limits.with_concurrency(concurrency.ok_or_else(|| reader.error(entry, "it must be from 1 to 1000000"))?);
+    }
+    if let Some(entry) = find(fields, "rate") {
+        limits = limits.with_start_interval(reader.rate(entry)?);
+    }
+    Ok(limits)
+}

@@ -1,0 +1,124 @@
+//! A stack that is checked but not yet expanded: a group is still one entry with a count.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use winddown_core::{Properties, Value};
+
+use crate::document::Source;
+use crate::text::Text;
+
+#[derive(Debug)]
+pub(crate) struct Stack {
+    pub source: Rc<Source>,
+    /// In order of name.
+    pub members: Vec<Member>,
+    pub size: Size,
+}
+
+/// What something comes to when it is expanded.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Size {
+    pub resources: u64,
+    pub visits: u64,
+    pub bytes: u64,
+    pub nesting: usize,
+}
+
+impl Size {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            resources: self.resources.saturating_add(other.resources),
+            visits: self.visits.saturating_add(other.visits),
+            bytes: self.bytes.saturating_add(other.bytes),
+            nesting: self.nesting.max(other.nesting),
+        }
+    }
+
+    pub(crate) fn times(self, count: u64) -> Self {
+        let [resources, visits, bytes] =
+            [self.resources, self.visits, self.bytes].map(|each| each.saturating_mul(count));
+        Self { resources, visits, bytes, ..self }
+    }
+}
+
+/// One entry under `resources`.
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub name: Rc<str>,
+    pub line: u32,
+    /// Places in [`Stack::members`].
+    pub depends_on: Box<[u32]>,
+    pub has_dependents: bool,
+    /// Most resources have none, and a file may hold millions.
+    pub options: Option<Box<Options>>,
+    pub body: Body,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Options {
+    pub count: Option<u64>,
+    pub spread: Duration,
+    pub retain: bool,
+    pub timeout: Option<Duration>,
+    pub target: Option<Text>,
+    pub host: Option<Text>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Body {
+    Typed { type_name: Rc<str>, type_line: u32, fields: Box<[Field]> },
+    Nested(Rc<Stack>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Field {
+    pub name: Rc<str>,
+    pub line: u32,
+    pub value: FieldValue,
+}
+
+#[derive(Debug)]
+pub(crate) enum FieldValue {
+    Text(Text),
+    List(Vec<FieldValue>),
+    Map(Vec<Field>),
+}
+
+impl Member {
+    pub(crate) fn count(&self) -> Option<u64> {
+        self.options.as_ref()?.count
+    }
+}
+
+impl Stack {
+    /// The entry that an expanded name, such as `nodes/3/port`, came from, and the stack that holds it.
+    pub(crate) fn locate(&self, path: &str) -> Option<(&Self, &Member)> {
+        let (name, rest) = path.split_once('/').unwrap_or((path, ""));
+        let member = &self.members[self.members.binary_search_by(|member| (*member.name).cmp(name)).ok()?];
+        let rest = if member.count().is_some() { rest.split_once('/').map_or("", |(_index, rest)| rest) } else { rest };
+        match &member.body {
+            _ if rest.is_empty() => Some((self, member)),
+            Body::Nested(stack) => stack.locate(rest),
+            Body::Typed { .. } => None,
+        }
+    }
+}
+
+impl FieldValue {
+    fn render(&self, members: &[u64]) -> Value {
+        match self {
+            Self::Text(text) => Value::Text(text.render(members)),
+            Self::List(items) => Value::List(items.iter().map(|item| item.render(members)).collect()),
+            Self::Map(fields) => {
+                Value::Map(fields.iter().map(|field| (field.name.to_string(), field.value.render(members))).collect())
+            }
+        }
+    }
+}
+
+pub(crate) fn render_fields(fields: &[Field], members: &[u64]) -> Properties {
+    fields
+        .iter()
+        .fold(Properties::new(), |properties, field| properties.with(&*field.name, field.value.render(members)))
+}
