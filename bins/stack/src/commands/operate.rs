@@ -1,0 +1,83 @@
+//! The commands that look at, or steer, a teardown that is already in the store.
+
+use std::time::Duration;
+
+use winddown_app::{Exit, Failure, note};
+use winddown_core::Registry;
+use winddown_core::text::printable;
+use winddown_engine::{Engine, State, Teardown};
+
+use super::{attend, conclude, follow};
+use crate::cli::{CarryOn, Named};
+use crate::context::{Context, failure};
+use crate::show;
+
+/// How long `cancel` waits for the owners to stop, so that what it prints is their last word.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(15);
+
+async fn find(context: &Context, registry: Registry, name: &str) -> Result<(Engine, Teardown), Failure> {
+    let engine = context.engine(registry).await?;
+    let teardown = engine.find(name).await.map_err(failure)?;
+    Ok((engine, teardown))
+}
+
+pub(super) async fn list(context: &Context, json: bool) -> Result<Exit, Failure> {
+    let summaries = context.engine(Registry::new()).await?.list().await.map_err(failure)?;
+    show::summaries(&summaries, json).map(|()| Exit::Done)
+}
+
+pub(super) async fn show(context: &Context, name: &str, json: bool, explains: bool) -> Result<Exit, Failure> {
+    let (_, teardown) = find(context, Registry::new(), name).await?;
+    let report = teardown.report().await.map_err(failure)?;
+    show::report(&report, json)?;
+    if !json {
+        show::blockers(&report, explains)?;
+    }
+    Ok(Exit::Done)
+}
+
+pub(super) async fn wait(context: &Context, args: &Named) -> Result<Exit, Failure> {
+    let (engine, teardown) = find(context, Registry::new(), &args.name).await?;
+    conclude(&attend(&engine, follow(&teardown, false)).await?, args.json)
+}
+
+pub(super) async fn retry(context: &Context, args: &Named, carry_on: &CarryOn) -> Result<Exit, Failure> {
+    let (engine, teardown) = find(context, context.types_for_stored_graphs()?, &args.name).await?;
+    teardown.retry().await.map_err(failure)?;
+    if carry_on.detach {
+        return show::submitted(&teardown, args.json).await.map(|()| Exit::Done);
+    }
+    conclude(&attend(&engine, follow(&teardown, !teardown.is_detached())).await?, args.json)
+}
+
+/// The abandonment itself is no failure of this command, unlike of the `delete` that it cuts short.
+pub(super) async fn abandon(
+    context: &Context,
+    args: &Named,
+    resource: &str,
+    carry_on: &CarryOn,
+) -> Result<Exit, Failure> {
+    let (engine, teardown) = find(context, context.types_for_stored_graphs()?, &args.name).await?;
+    let was_attended = teardown.has_live_owner().await.map_err(failure)?;
+    let left = teardown.abandon(resource).await.map_err(failure)?;
+    note(format_args!("Abandoned {}: {} may still exist.", printable(resource), show::resources(left.len() as u64)));
+    let is_open = teardown.summary().await.map_err(failure)?.state == State::Running;
+    if carry_on.detach || teardown.is_detached() || was_attended || !is_open {
+        return show::report(&teardown.report().await.map_err(failure)?, args.json).map(|()| Exit::Done);
+    }
+    let report = attend(&engine, follow(&teardown, true)).await?;
+    conclude(&report, args.json).map(|exit| if report.summary.state == State::Complete { Exit::Done } else { exit })
+}
+
+pub(super) async fn cancel(context: &Context, args: &Named) -> Result<Exit, Failure> {
+    let (_, teardown) = find(context, Registry::new(), &args.name).await?;
+    teardown.cancel().await.map_err(failure)?;
+    let report = match tokio::time::timeout(CANCEL_PATIENCE, teardown.wait(|_| {})).await {
+        Ok(report) => report,
+        Err(_) => {
+            note("The cancellation is stored, but the teardown has not ended yet.");
+            teardown.report().await
+        }
+    };
+    show::report(&report.map_err(failure)?, args.json).map(|()| Exit::Done)
+}

@@ -1,0 +1,39 @@
+//! Plans, progress and reports, for people and for programs.
+
+mod diagram;
+mod plan;
+mod progress;
+mod report;
+
+pub(crate) use plan::{plan, plan_preview};
+pub(crate) use progress::Progress;
+pub(crate) use report::{blockers, report, submitted, summaries};
+use winddown_core::text::printable;
+
+/// `1 resource`, `2 resources`.
+pub(crate) fn resources(count: u64) -> String {
+    format!("{count} resource{}", if count == 1 { "" } else { "s" })
+}
+
+/// The first few of `total` names.
+fn some_names<'a>(names: impl IntoIterator<Item = &'a str>, total: u64) -> String {
+    const MOST: usize = 10;
+    let shown: Vec<_> = names.into_iter().take(MOST).map(printable).collect();
+    match total.saturating_sub(shown.len() as u64) {
+        0 => shown.join(", "),
+        more => format!("{}, and {more} more", shown.join(", ")),
+    }
+}
+
+/// Lines whose columns are aligned.
+fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
+    /// One long cell must not push every other row across the screen.
+    const WIDEST: usize = 60;
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST);
+    let widths: [usize; COLUMNS] = std::array::from_fn(width);
+    let line = |row: &[String; COLUMNS]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", printable(cell)));
+        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
+    };
+    rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,85 @@
+//! A teardown's report, and the list of teardowns.
+
+use winddown_app::{Failure, print, print_json};
+use winddown_core::text::printable;
+use winddown_engine::{Kind, Report, Summary, Teardown};
+
+use super::{some_names, table};
+use crate::context::failure;
+
+/// Past this many, failures are left to `--json`.
+const MOST_FAILURES: usize = 200;
+
+pub(crate) fn report(report: &Report, json: bool) -> Result<(), Failure> {
+    if json {
+        return print_json(report);
+    }
+    let (summary, counts) = (&report.summary, &report.counts);
+    let others = [
+        (counts.retained, "retained"),
+        (counts.failed, "failed"),
+        (counts.blocked, "blocked"),
+        (counts.abandoned, "abandoned"),
+        (counts.pending, "to go"),
+    ];
+    let others: String =
+        others.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}")).collect();
+    let mut lines = vec![format!(
+        "{}: {}, {} gone{others} (teardown {})",
+        printable(&summary.name),
+        summary.state,
+        counts.gone,
+        summary.id
+    )];
+    let lists = [
+        (&report.already_absent, counts.already_absent, "already absent, so perhaps a wrong address"),
+        (&report.unverified, counts.unverified, "unverified, as their absence could not be checked"),
+        (&report.newcomers, report.newcomers.len() as u64, "left alone, as a newcomer now holds the name"),
+        (&report.retained, counts.retained, "retained"),
+    ];
+    for (names, total, what) in lists.into_iter().filter(|(_, total, _)| *total > 0) {
+        lines.push(format!("  {what}: {}", some_names(names.iter().map(String::as_str), total)));
+    }
+    lines.extend(report.abandoned.iter().map(|name| format!("  abandoned, and may still exist: {}", printable(name))));
+    for failure in report.failures.iter().take(MOST_FAILURES) {
+        lines.push(format!("  failed: {}: {}", printable(&failure.resource), printable(&failure.cause)));
+        let mut blocked: Vec<_> = failure.blocks.iter().map(|name| printable(name)).collect();
+        blocked.extend(failure.blocks_more.then(|| "…".into()));
+        lines.extend((!failure.blocks.is_empty()).then(|| format!("    blocks: {}", blocked.join(", "))));
+    }
+    if report.failures.len() > MOST_FAILURES {
+        lines.push(format!("  and {} more failures, which --json lists", report.failures.len() - MOST_FAILURES));
+    }
+    print(lines.join("\n"))
+}
+
+/// `status` names the first few things that a teardown waits for, and `explain` all that are known.
+pub(crate) fn blockers(report: &Report, all: bool) -> Result<(), Failure> {
+    let shown = report.blockers.iter().take(if all { usize::MAX } else { 3 });
+    shown.map(|blocker| format!("  waiting: {}", printable(&blocker.to_string()))).try_for_each(print)
+}
+
+/// What a command prints when it leaves the work to others: the id, for a script to keep.
+pub(crate) async fn submitted(teardown: &Teardown, json: bool) -> Result<(), Failure> {
+    if json { print_json(&teardown.report().await.map_err(failure)?) } else { print(teardown.id()) }
+}
+
+pub(crate) fn summaries(summaries: &[Summary], json: bool) -> Result<(), Failure> {
+    if json {
+        return print_json(&serde_json::json!({ "teardowns": summaries }));
+    }
+    let mut rows = vec![["ID", "NAME", "KIND", "STATE", "DONE", "BEGAN"].map(String::from)];
+    rows.extend(summaries.iter().map(|summary| {
+        let kind = if summary.kind == Kind::Shrink { "shrink" } else { "delete" };
+        let done = format!("{}/{}", summary.done, summary.total);
+        [
+            summary.id.to_string(),
+            summary.name.clone(),
+            kind.into(),
+            summary.state.to_string(),
+            done,
+            summary.began.clone(),
+        ]
+    }));
+    print(table(&rows))
+}
