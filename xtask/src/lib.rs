@@ -1,6 +1,7 @@
 //! The part of the project's automation that the test harness uses too.
 
 pub mod demo;
+pub mod dist;
 pub mod images;
 pub mod shell;
 

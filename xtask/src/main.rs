@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use cargo::Profile;
 use xtask::shell::run;
-use xtask::{Result, demo, images};
+use xtask::{Result, demo, dist, images};
 
 const USAGE: &str = "\
 usage: cargo xtask TASK
@@ -15,7 +15,8 @@ usage: cargo xtask TASK
   demo                      start a small real environment on loopback and tear it down
   test                      run every test, then the benchmarks at a small size (needs Docker)
   images [NAME…]            build the tests' container images, where they have changed
-  bench [NAME…] [--small]   measure Winddown beside its peers";
+  bench [NAME…] [--small]   measure Winddown beside its peers
+  dist                      build a Debian package for each program, in target/dist";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -28,6 +29,7 @@ fn main() -> ExitCode {
             names.iter().try_for_each(|name| images::ensure(name).map(|tag| println!("{tag}")))
         }
         ["bench", ref arguments @ ..] => bench(arguments),
+        ["dist"] => packages(),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
@@ -48,4 +50,11 @@ fn main() -> ExitCode {
 fn bench(arguments: &[&str]) -> Result {
     let profile = if arguments.contains(&"--small") { Profile::Dev } else { Profile::Release };
     run(Command::new(profile.build(&["--bins"])?.join("bench")).args(arguments).current_dir(xtask::shell::root()))
+}
+
+fn packages() -> Result {
+    let programs = Profile::Release.build(&["--bins"])?;
+    let packages = dist::build(&programs, &cargo::target_directory()?.join("dist"), dist::Compression::Xz)?;
+    packages.iter().for_each(|package| println!("{}", package.display()));
+    Ok(())
 }

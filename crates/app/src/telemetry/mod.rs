@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use opentelemetry::KeyValue;
 use opentelemetry_prometheus_text_exporter::PrometheusExporter;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::metrics::{Aggregation, Instrument, InstrumentKind, SdkMeterProvider, Stream};
+use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 
@@ -26,10 +26,6 @@ use crate::{Config, Failure, Section};
 
 /// How long a program waits at its end for a collector, unless it says otherwise.
 const FLUSH_LIMIT: Duration = Duration::from_secs(1);
-
-/// From a store's commit to a resource's default timeout. The library's own buckets suit milliseconds.
-const SECONDS_BUCKETS: [f64; 14] =
-    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 60.0, 180.0, 600.0];
 
 /// A program's telemetry. Start it once, before any instrument is made, and keep it to the end:
 /// dropping it sends what is left, for a second at most.
@@ -77,7 +73,7 @@ impl Telemetry {
         logs::install(&config.shared, traces.as_ref());
 
         let metrics = (pushed.is_some() || prometheus.is_some()).then(|| {
-            let mut builder = SdkMeterProvider::builder().with_resource(identity(config)).with_view(seconds_view);
+            let mut builder = SdkMeterProvider::builder().with_resource(identity(config));
             if let Some(exporter) = pushed {
                 builder = builder.with_periodic_exporter(exporter);
             }
@@ -150,12 +146,4 @@ fn identity<S: Section>(config: &Config<S>) -> Resource {
         KeyValue::new("host.name", config.host().to_owned()),
     ];
     Resource::builder_empty().with_attributes(ours).with_attributes(chosen).build()
-}
-
-fn seconds_view(instrument: &Instrument) -> Option<Stream> {
-    if instrument.kind() != InstrumentKind::Histogram || instrument.unit() != "s" {
-        return None;
-    }
-    let buckets = Aggregation::ExplicitBucketHistogram { boundaries: SECONDS_BUCKETS.into(), record_min_max: true };
-    Stream::builder().with_aggregation(buckets).build().ok()
 }
