@@ -1,0 +1,160 @@
+use serde_json::{Value, json};
+use winddown_integration::{Finished, Sandbox, docker, eventually, image, owner_label, unique_name};
+
+use crate::stack::{assert_says, count, delete, delete_after, delete_command};
+
+/// Starts a shell, with these traps, that then idles.
+pub(crate) async fn start(name: &str, options: &[&str], traps: &str) {
+    let (label, image) = (owner_label(), image("services"));
+    let script = format!("{traps}; echo ready; while :; do sleep 1000 & wait; done");
+    let run = ["run", "--detach", "--pull=never", "--name", name, "--label", &label];
+    let network: &[&str] = if options.contains(&"--network") { &[] } else { &["--network", "none"] };
+    docker(&[&run, network, options, &[&image, "sh", "-c", &script]].concat()).await.success();
+    eventually("the traps", || async { docker(&["logs", name]).await.stdout.contains("ready") }).await;
+}
+
+pub(crate) async fn create(kind: &str, name: &str) {
+    docker(&[kind, "create", "--label", &owner_label(), name]).await.success();
+}
+
+pub(crate) async fn exists(kind: &str, name: &str) -> bool {
+    docker(&[kind, "inspect", name]).await.code == 0
+}
+
+async fn inspect(name: &str, template: &str) -> String {
+    docker(&["container", "inspect", "--format", template, name]).await.success().stdout.trim().to_owned()
+}
+
+fn resource(kind: &str, name: &str) -> Value {
+    json!({ "type": format!("docker-{kind}"), "name": name })
+}
+
+#[tokio::test]
+async fn the_ladder_begins_with_the_stop_signal_and_outlasts_pauses_and_restart_policies() {
+    let sandbox = Sandbox::new();
+    let notes = format!("{}:/notes", sandbox.root().display());
+    let [own, polite, paused, restarting, fleeting] = [(); 5].map(|()| unique_name("winddown-"));
+    let on = |signal: &str, note: &str| format!("trap '' TERM INT; trap 'echo >> /notes/{note}; exit' {signal}");
+    let cases: [(&str, &[&str], String); 5] = [
+        (&own, &["--stop-signal", "SIGUSR1", "--stop-timeout", "150"], on("USR1", "own")),
+        (&polite, &["--stop-timeout", "1"], on("INT", "polite")),
+        (&paused, &[], on("HUP", "paused")),
+        (&restarting, &["--restart", "always", "--stop-signal", "SIGTERM"], on("HUP", "restarting")),
+        (&fleeting, &["--rm"], on("TERM", "fleeting")),
+    ];
+    let started = cases.iter().map(async |(name, options, traps)| {
+        start(name, &[*options, &["--volume", &notes]].concat(), traps).await;
+    });
+    futures::future::join_all(started).await;
+    docker(&["pause", &paused]).await.success();
+
+    let mut resources =
+        Value::Object(cases.iter().map(|(name, ..)| (name.to_string(), resource("container", name))).collect());
+    resources[&polite]["max_rung"] = json!("INT");
+    resources[&paused]["ladder"] = json!("HUP/150s/KILL");
+    resources[&restarting]["ladder"] = json!("HUP/150s/KILL");
+    let finished = delete(&sandbox, resources).await.success();
+    assert_eq!([count(&finished, "gone"), count(&finished, "already_absent")], [5, 0]);
+    for note in ["own", "polite", "paused", "restarting", "fleeting"] {
+        assert_eq!(std::fs::read_to_string(sandbox.path(note)).unwrap(), "\n", "{note}");
+    }
+    for (name, ..) in cases {
+        assert!(!exists("container", name).await);
+    }
+}
+
+#[tokio::test]
+async fn a_capped_ladder_fails_and_leaves_the_container_as_it_was() {
+    let name = unique_name("winddown-");
+    start(&name, &["--restart", "always"], "trap '' HUP").await;
+    let mut capped = resource("container", &name);
+    for (field, value) in [("ladder", "HUP/1s/KILL/1s"), ("max_rung", "HUP"), ("timeout", "120s")] {
+        capped[field] = json!(value);
+    }
+    assert_says(&delete(&Sandbox::new(), json!({ "it": capped })).await.exits(1), "still running");
+    assert_eq!(inspect(&name, "{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}").await, "running always");
+    docker(&["rm", "--force", &name]).await.success();
+}
+
+#[tokio::test]
+async fn a_container_network_or_volume_made_again_while_its_teardown_waits_survives() {
+    let [name, written] = [(); 2].map(|()| unique_name("winddown-"));
+    let make = async || {
+        tokio::join!(create("network", &name), create("volume", &name), start(&name, &[], "true"));
+    };
+    tokio::join!(make(), create("volume", &written));
+    let mut resources = json!({ "written": resource("volume", &written) });
+    for kind in ["container", "network", "volume"] {
+        resources[kind] = resource(kind, &name);
+    }
+    let sandbox = Sandbox::new();
+    let finished = delete_after(&sandbox, resources, async {
+        docker(&["rm", "--force", &name]).await.success();
+        docker(&["network", "rm", &name]).await.success();
+        docker(&["volume", "rm", &name]).await.success();
+        make().await;
+        // Old daemons report the time of the last write as a volume's creation.
+        let (volume, image) = (format!("{written}:/data"), image("services"));
+        let write = ["run", "--rm", "--pull=never", "--network=none", "--volume", &volume, &image, "touch", "/data/x"];
+        docker(&write).await.success();
+    });
+    assert_says(&finished.await.success(), "newcomer");
+    assert_eq!(inspect(&name, "{{.State.Status}}").await, "running");
+    assert!(exists("network", &name).await && exists("volume", &name).await && !exists("volume", &written).await);
+    docker(&["rm", "--force", &name]).await.success();
+}
+
+#[tokio::test]
+async fn a_container_made_again_while_its_ladder_runs_survives() {
+    let (name, sandbox) = (unique_name("winddown-"), Sandbox::new());
+    start(&name, &["--stop-timeout", "150"], "trap 'echo asked' TERM").await;
+    let mut command = delete_command(&sandbox, &json!({ "it": resource("container", &name) }));
+    let mut teardown = winddown_integration::Running::start(&mut command);
+    eventually("the first rung", || async { docker(&["logs", &name]).await.stdout.contains("asked") }).await;
+    let old = format!("{name}-old");
+    docker(&["rename", &name, &old]).await.success();
+    start(&name, &[], "true").await;
+    docker(&["kill", &old]).await.success();
+    teardown.wait().await.success();
+    assert_eq!(inspect(&name, "{{.State.Status}}").await, "running");
+    assert!(!exists("container", &old).await);
+    docker(&["rm", "--force", &name]).await.success();
+}
+
+#[tokio::test]
+async fn only_the_exact_name_counts_and_what_is_in_use_is_not_forced() {
+    let name = unique_name("winddown-");
+    tokio::join!(create("network", &name), create("volume", &name));
+    start(&name, &["--network", &name, "--volume", &format!("{name}:/data")], "true").await;
+    let id = inspect(&name, "{{.Id}}").await;
+    let mut resources = json!({
+        "start-of-id": resource("container", &id[..16]),
+        "start-of-name": resource("container", &name[..name.len() - 1]),
+        "network": resource("network", &name),
+        "volume": resource("volume", &name),
+    });
+    for busy in ["network", "volume"] {
+        resources[busy]["timeout"] = json!("8s");
+    }
+    let finished = delete(&Sandbox::new(), resources).await.exits(1);
+    assert_eq!([count(&finished, "already_absent"), count(&finished, "failed")], [2, 2]);
+    assert_eq!(inspect(&name, "{{.State.Status}}").await, "running");
+    docker(&["rm", "--force", &name]).await.success();
+}
+
+#[tokio::test]
+async fn what_is_not_the_users_daemon_never_makes_things_look_gone() {
+    let (sandbox, not_docker) = (Sandbox::new(), winddown_integration::Api::start());
+    let name = unique_name("winddown-");
+    let all = Value::Object(
+        ["container", "network", "volume"].map(|kind| (kind.into(), resource(kind, &name))).into_iter().collect(),
+    );
+    let address = not_docker.url("").replace("http", "tcp");
+    let finished = Finished::of(delete_command(&sandbox, &all).env("DOCKER_HOST", address)).await;
+    assert!(finished.code != 0 && !not_docker.history().is_empty(), "{finished}");
+    assert_says(&finished, "404");
+
+    sandbox.write(".home/.docker/config.json", r#"{ "currentContext": "staging" }"#);
+    let finished = Finished::of(delete_command(&sandbox, &all).env_remove("DOCKER_HOST")).await.exits(2);
+    assert_says(&finished, "context `staging`");
+}

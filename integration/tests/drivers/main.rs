@@ -1,0 +1,11 @@
+//! The `path`, `http`, Docker and PostgreSQL resources, through the real program and against real servers.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod compose;
+mod docker;
+mod examples;
+mod http;
+mod path;
+mod postgres;
+mod stack;
+mod tls;
