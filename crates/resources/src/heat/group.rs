@@ -15,12 +15,16 @@ use winddown_core::{
 };
 
 use super::access::Clouds;
+use super::import::Import;
 use super::location::{Location, Written, pinned};
 use super::progress::{Activity, Progress, SHORTEST_POLL};
 use super::replies::{Member, Stack, StackId, Tree};
 use super::template::Template;
 
-const DEFAULT_STEP: u64 = 5;
+pub(super) const TYPE_NAME: &str = "heat-group";
+
+/// As many as an imported stack deletes at once.
+const DEFAULT_STEP: u64 = Import::DEFAULT_CONCURRENCY.get() as u64;
 
 pub(super) struct GroupType(pub(super) Arc<Clouds>);
 
@@ -56,7 +60,7 @@ impl GroupType {
 
 impl ResourceType for GroupType {
     fn name(&self) -> &str {
-        "heat-group"
+        TYPE_NAME
     }
 
     fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {

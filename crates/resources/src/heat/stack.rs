@@ -1,5 +1,6 @@
 //! The `heat-stack` resource.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use winddown_core::{
 };
 
 use super::access::Clouds;
+use super::group;
 use super::location::{Location, Written, pinned};
 use super::progress::{Activity, Progress, SHORTEST_POLL};
 use super::replies::{Stack, StackId};
@@ -31,11 +33,21 @@ struct Fields {
     connection: Option<String>,
     cloud: Option<String>,
     stall_timeout: Option<Duration>,
+    /// The ResourceGroups that `shrink` may name.
+    #[serde(default)]
+    groups: BTreeMap<String, GroupFields>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GroupFields {
+    step: Option<u64>,
+    parameter: Option<String>,
 }
 
 impl StackType {
     fn read(&self, properties: &Properties) -> Result<HeatStack, PropertyError> {
-        let Fields { stack, id, endpoint, connection, cloud, stall_timeout } = properties.parse()?;
+        let Fields { stack, id, endpoint, connection, cloud, stall_timeout, groups: _ } = properties.parse()?;
         let location = Location::new(&self.0, Written { stack, id, endpoint, connection, cloud })?;
         let memory = Memory { sent: None, under_way: None, stalled: None, progress: Progress::new(stall_timeout)? };
         Ok(HeatStack { location, memory: Mutex::new(memory) })
@@ -53,6 +65,20 @@ impl ResourceType for StackType {
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
         Ok(Box::new(self.read(properties)?))
+    }
+
+    fn shrink(&self, properties: &Properties, group: &str, size: u64) -> Option<(String, Properties)> {
+        let GroupFields { step, parameter } = properties.parse::<Fields>().ok()?.groups.remove(group)?;
+        let shared = ["stack", "id", "endpoint", "connection", "cloud", "stall_timeout"];
+        let shared = shared.map(|field| (field, properties.get(field).cloned()));
+        let own = [("step", step.map(|step| step.to_string().into())), ("parameter", parameter.map(Into::into))];
+        let mut fields = Properties::new().with("group", group).with("to", size.to_string());
+        for (field, value) in shared.into_iter().chain(own) {
+            if let Some(value) = value {
+                fields = fields.with(field, value);
+            }
+        }
+        Some((group::TYPE_NAME.to_owned(), fields))
     }
 }
 

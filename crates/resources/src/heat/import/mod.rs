@@ -82,7 +82,9 @@ pub async fn import(what: &Import, settings: &Settings) -> Result<String, Import
     }
     // Heat gives a stack an hour unless it was made with another limit.
     let timeout = Duration::from_secs(stack.timeout_mins.unwrap_or(0).max(60).saturating_mul(60)).min(Call::MAX_TIME);
-    Ok(write::File { source: &source, concurrency: what.concurrency, timeout }.text(&root))
+    let groups = tree.members(&id).iter().filter(|member| member.is_resource_group());
+    let groups = groups.map(|member| member.name.as_str()).collect();
+    Ok(write::File { source: &source, concurrency: what.concurrency, timeout, groups }.text(&root))
 }
 
 /// The template and environment of each stack that has child stacks.

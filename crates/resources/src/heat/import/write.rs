@@ -16,6 +16,8 @@ pub(super) struct File<'a> {
     pub(super) source: &'a Source,
     pub(super) concurrency: NonZeroU32,
     pub(super) timeout: Duration,
+    /// The root stack's ResourceGroups.
+    pub(super) groups: Vec<&'a str>,
 }
 
 impl File<'_> {
@@ -45,7 +47,8 @@ impl File<'_> {
         }
 
         lines.extend(comments(&indent, node));
-        lines.push(format!("{indent}{own_name}: {{ {} }}", self.fields(&node.stack)));
+        let groups = if level == 1 { self.groups_field() } else { String::new() };
+        lines.push(format!("{indent}{own_name}: {{ {}{groups} }}", self.fields(&node.stack)));
         for child in &node.children {
             let name = &names[&child.name];
             let needed = [vec![own_name.as_str()], depends_on.remove(&child.name).unwrap_or_default()].concat();
@@ -62,6 +65,12 @@ impl File<'_> {
                 self.write_level(lines, level + 2, "stack", &child.node);
             }
         }
+    }
+
+    fn groups_field(&self) -> String {
+        let entry = |name: &&str| format!("{}: {{ step: {} }}", quoted(name), self.concurrency);
+        let entries: Vec<_> = self.groups.iter().map(entry).collect();
+        if entries.is_empty() { String::new() } else { format!(", groups: {{ {} }}", entries.join(", ")) }
     }
 
     fn fields(&self, stack: &StackId) -> String {
@@ -111,14 +120,19 @@ mod tests {
         ];
         let root = Node { stack: stack_id("shop"), children, notes: vec!["`a\nb: c` is left.".to_owned()] };
         let source = Source::Cloud("${c}".to_owned());
-        let text =
-            File { source: &source, concurrency: NonZeroU32::MIN, timeout: Duration::from_secs(3600) }.text(&root);
+        let text = File {
+            source: &source,
+            concurrency: NonZeroU32::MIN,
+            timeout: Duration::from_secs(3600),
+            groups: vec!["g"],
+        }
+        .text(&root);
         let expected = r#"name: "shop"
 targets:
   heat: { concurrency: 1 }
 resources:
   # `a\nb: c` is left.
-  "shop_": { type: heat-stack, stack: "shop", id: "shop-id", … }
+  "shop_": { type: heat-stack, stack: "shop", id: "shop-id", …, groups: { "g": { step: 1 } } }
   "__a_":
     depends_on: ["shop_"]
     resources:
