@@ -148,7 +148,7 @@ impl OcfResource {
         instance.variables.extend(call.traceparent().map(|context| ("TRACEPARENT".to_owned(), context.to_owned())));
         let policy = ready(&instance, &self.profiles)?;
         let mut search = Search::within(call.time_left() / 4, &instance, &policy).await?;
-        search.tree.search()?;
+        search.tree.is_gone()?;
         Ok(Sighting { instance, policy, search })
     }
 }

@@ -82,7 +82,7 @@ impl<'a> Service<'a> {
         warn_if_shrunk(&ladder, time);
 
         // If this fails, so does the last check. The rungs still reach what was found.
-        let found_nothing = self.search.tree.search().is_ok() && self.search.tree.is_empty();
+        let found_nothing = matches!(self.search.tree.is_gone(), Ok(true));
         if found_nothing && self.search.is_conclusive {
             let climb = climb(&NoRungs, &mut self, time_left() / 2).await;
             if climb.failure.is_none() {
@@ -141,7 +141,7 @@ impl<'a> Service<'a> {
             return Ok(Applied::Harder);
         }
         self.agent_is_blind = reply.code.is_some_and(code::is_blind);
-        let is_gone = self.search.is_conclusive && self.search.tree.search().is_ok() && self.search.tree.is_empty();
+        let is_gone = self.search.is_conclusive && matches!(self.search.tree.is_gone(), Ok(true));
         match reply.code {
             Some(code::SUCCESS) => self.is_tidy = is_gone || self.is_tidy,
             _ if is_gone => {

@@ -46,26 +46,21 @@ impl Rule {
         complete.then_some(Self { executables, users, markers })
     }
 
-    /// Fails for a process that has the right name and user but cannot be inspected, because then
-    /// the search is not complete.
+    /// Fails for a process that has the right executable and user but whose markers cannot be read.
     pub(crate) fn matches(&self, entry: &Entry) -> Result<bool, ProcessError> {
         let owner = Owner::of(entry.process)?.filter(|owner| self.users.contains(&owner.effective));
-        let Some(owner) = owner.filter(|_| !entry.in_kernel) else { return Ok(false) };
-        let own_namespace = crate::pid_namespace()?;
-        match unless_gone(owner.inspect(|| self.inspect(entry, Path::new(&own_namespace)))) {
-            Ok(verdict) => Ok(verdict == Some(true)),
-            Err(_) if !self.names().any(|name| is_named(entry, name)) => Ok(false),
-            Err(cause) => Err(ProcessError::system(format!("inspect pid {}", entry.process.pid()), cause)),
-        }
+        let Some(owner) = owner.filter(|owner| !entry.in_kernel && !owner.in_container) else { return Ok(false) };
+        let verdict = unless_gone(owner.inspect(|| self.inspect(entry)));
+        Ok(verdict.map_err(|cause| ProcessError::system(format!("inspect pid {}", entry.process.pid()), cause))?
+            == Some(true))
     }
 
     fn names(&self) -> impl Iterator<Item = &OsStr> {
         self.executables.iter().filter_map(|executable| executable.file_name())
     }
 
-    fn inspect(&self, entry: &Entry, own_namespace: &Path) -> io::Result<bool> {
-        let process = entry.process;
-        if !self.runs_executable(entry)? || link(process, "ns/pid")? != own_namespace {
+    fn inspect(&self, entry: &Entry) -> io::Result<bool> {
+        if !self.runs_executable(entry)? {
             return Ok(false);
         }
         for marker in &self.markers {
@@ -77,7 +72,14 @@ impl Rule {
     }
 
     fn runs_executable(&self, entry: &Entry) -> io::Result<bool> {
-        let program = link(entry.process, "exe")?;
+        let program = match link(entry.process, "exe") {
+            // Without CAP_SYS_PTRACE nobody may read this link of a process that has changed its user.
+            // The name that the kernel gave it at exec is then all that there is.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                return Ok(self.names().any(|name| is_named(entry, name)));
+            }
+            program => program?,
+        };
         if self.executables.iter().any(|executable| program.ends_with(executable)) {
             return Ok(true);
         }
@@ -144,6 +146,8 @@ pub(crate) struct Owner {
     real: u32,
     effective: u32,
     group: u32,
+    /// Whether it is in a pid namespace below ours, where the same paths name other files.
+    in_container: bool,
 }
 
 impl Owner {
@@ -157,7 +161,12 @@ impl Owner {
             status.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().nth(column)?.parse().ok()
         };
         let ids = id("Uid:", 0).zip(id("Uid:", 1)).zip(id("Gid:", 1));
-        Ok(ids.map(|((real, effective), group)| Self { real, effective, group }))
+        Ok(ids.map(|((real, effective), group)| Self {
+            real,
+            effective,
+            group,
+            in_container: id("NSpid:", 1).is_some(),
+        }))
     }
 
     pub(crate) fn includes(&self, uid: u32) -> bool {

@@ -76,9 +76,6 @@ impl Stoppable for Tree {
     }
 
     async fn check(&mut self, _: Duration) -> Result<Standing, ResourceError> {
-        if !self.is_settled() {
-            self.search()?;
-        }
-        Ok(if self.is_empty() { Standing::Down } else { Standing::Up(self.survivors()) })
+        Ok(if self.is_gone()? { Standing::Down } else { Standing::Up(self.survivors()) })
     }
 }

@@ -31,6 +31,8 @@ pub struct Tree {
     /// Members, perhaps dead by now, whose session or group had processes at the last search.
     leaders: BTreeMap<u32, Process>,
     rules: Vec<Rule>,
+    /// Why the last search could not tell whether some process matches a rule.
+    doubt: Option<ProcessError>,
     takes_own_children: bool,
     /// The signal of the current rung, and who has had it.
     sending: Option<(Signal, BTreeSet<Process>)>,
@@ -88,8 +90,17 @@ impl Tree {
         self.known.is_empty()
     }
 
+    /// Searches, and says whether that proves that no process is left. It is an error if there is no
+    /// member, but a process that may match a rule could not be inspected.
+    pub fn is_gone(&mut self) -> Result<bool, ProcessError> {
+        if !self.is_settled() {
+            self.search()?;
+        }
+        self.doubt.take().filter(|_| self.is_empty()).map_or(Ok(self.is_empty()), Err)
+    }
+
     /// Whether no search could find anything again: there is no member to fork, and no rule.
-    pub(crate) fn is_settled(&self) -> bool {
+    fn is_settled(&self) -> bool {
         self.is_empty() && self.rules.is_empty() && !self.takes_own_children
     }
 
@@ -118,13 +129,19 @@ impl Tree {
 
         let mut pending: Vec<u32> =
             self.leaders.keys().filter_map(|leader| ties.get(leader)).flatten().copied().collect();
-        let mut first_matches = BTreeSet::new();
+        let (mut first_matches, mut doubts) = (BTreeSet::new(), Vec::new());
         for (&pid, entry) in &table {
             if self.known.contains(&entry.process) || (self.takes_own_children && entry.parent == own_pid) {
                 pending.push(pid);
-            } else if let Some(rule) = self.matching_rule(entry)? {
-                pending.push(pid);
-                first_matches.extend((rule == 0).then_some(pid));
+                continue;
+            }
+            match self.matching_rule(entry) {
+                Ok(Some(rule)) => {
+                    pending.push(pid);
+                    first_matches.extend((rule == 0).then_some(pid));
+                }
+                Ok(None) => {}
+                Err(error) => doubts.push((pid, error)),
             }
         }
         let led: BTreeSet<u32> = table.values().flat_map(|entry| [entry.session, entry.group]).collect();
@@ -136,6 +153,7 @@ impl Tree {
                 self.living.insert(pid, entry);
             }
         }
+        self.doubt = doubts.into_iter().find(|(pid, _)| !self.living.contains_key(pid)).map(|(_, error)| error);
         self.leaders.retain(|pid, _| led.contains(pid));
         self.known = self.living.values().map(|entry| entry.process).collect();
         if self.main.is_empty() {
@@ -168,7 +186,7 @@ impl Tree {
     /// orphans once it is dead; CONT to every member follows, so that a frozen process can act on it.
     pub fn begin_rung(&mut self, signal: Option<Signal>) -> Result<(), ProcessError> {
         self.sending = signal.map(|signal| (signal, BTreeSet::new()));
-        // One process that cannot be inspected must not shield those that are known.
+        // A search that fails must not shield those that are known.
         let searched = self.search();
         self.send().and(searched)
     }

@@ -87,7 +87,7 @@ impl std::fmt::Display for Climb {
             (Some(failure), Some(rung)) => {
                 write!(formatter, "not stopped at rung {rung}: {failure}")?;
                 match self.attempts.last().map(|attempt| &attempt.ending) {
-                    Some(Ending::Failed(cause)) if cause != failure => write!(formatter, "; {cause}"),
+                    Some(Ending::Failed(cause)) if !failure.contains(cause) => write!(formatter, "; {cause}"),
                     _ => Ok(()),
                 }
             }
