@@ -16,6 +16,8 @@ pub(crate) struct Search {
     pub(crate) tree: Tree,
     /// Whether an empty tree means anything: there is a rule, or the pidfile named the service.
     pub(crate) is_conclusive: bool,
+    /// Whether the pidfile named the service at the start, alive or dead.
+    pub(crate) was_named: bool,
     /// The process that the pidfile named at the start.
     pub(crate) main: Option<Process>,
     pidfile: Option<KnownPidfile>,
@@ -100,7 +102,7 @@ impl Search {
         if let Some(pidfile) = &mut pidfile {
             pidfile.can_be_doubted = has_rule || pidfile.resembles.is_some();
         }
-        Ok(Self { tree, is_conclusive: has_rule || leader.is_some(), main, pidfile })
+        Ok(Self { tree, is_conclusive: has_rule || leader.is_some(), was_named: leader.is_some(), main, pidfile })
     }
 
     /// Removes a pidfile that would mislead the agent, which believes any pid that it finds: it would

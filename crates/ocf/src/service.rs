@@ -37,6 +37,8 @@ pub(crate) struct Service<'a> {
     seen_not_running: bool,
     /// Whether the agent's own stop has said that it cannot look at the service.
     agent_is_blind: bool,
+    /// Whether any of the service's processes, or its pidfile, was ever seen.
+    was_seen: bool,
 }
 
 /// A climb of this is only its last check.
@@ -65,6 +67,7 @@ impl<'a> Service<'a> {
             is_tidy,
             seen_not_running: false,
             agent_is_blind: false,
+            was_seen: false,
         }
     }
 
@@ -83,6 +86,7 @@ impl<'a> Service<'a> {
 
         // If this fails, so does the last check. The rungs still reach what was found.
         let found_nothing = matches!(self.search.tree.is_gone(), Ok(true));
+        self.was_seen = self.search.was_named || !found_nothing;
         if found_nothing && self.search.is_conclusive {
             let climb = climb(&NoRungs, &mut self, time_left() / 2).await;
             if climb.failure.is_none() {
@@ -160,7 +164,10 @@ impl<'a> Service<'a> {
         }
         let step = Step::new(Rung::new("cleanup", Action::Nothing, Wait::Rest), limit, 0);
         let reply = Reply::within(limit, self.shutdown.action(), &self.own_stop(&step, &BTreeMap::new())?).await;
-        if reply.code != Some(code::SUCCESS) {
+        if reply.code.is_none() && !self.was_seen {
+            // It may be busy stopping a service that the profile's rules have missed.
+            self.search.is_conclusive = false;
+        } else if reply.code != Some(code::SUCCESS) {
             tracing::warn!("no process is left, but the agent did not clean up: {}", printable(&reply.text));
         }
         Ok(())

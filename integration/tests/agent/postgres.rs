@@ -166,3 +166,11 @@ async fn demoting_a_frozen_primary_is_a_clean_shutdown_that_releases_the_lock() 
     assert!(server.was_shut_down_cleanly().await);
     host.sh("test ! -e /srv/replication/PGSQL.lock").await;
 }
+
+#[tokio::test]
+async fn a_smart_shutdown_that_a_client_holds_up_goes_on_to_a_clean_fast_one() {
+    let server = Server::start(6010).await;
+    let _client = server.occupy("select pg_sleep(600)").await;
+    server.resource.with("winddown_ladder", "pgsql-smart").stops_at("fast", &server.family().await).await;
+    assert!(server.was_shut_down_cleanly().await);
+}

@@ -16,7 +16,7 @@ async fn redis(name: &str, port: u16) -> (Resource, String) {
     (redis, format!("/srv/{name}/run/redis-server.pid"))
 }
 
-async fn nginx(name: &str, port: u16) -> (Resource, String) {
+pub(crate) async fn nginx(name: &str, port: u16) -> (Resource, String) {
     let (config, pidfile) = (format!("/srv/{name}.conf"), format!("/run/{name}.pid"));
     let nginx = Resource::new("nginx", name).await.with("configfile", &config);
     let text = format!(
@@ -67,7 +67,7 @@ async fn a_redis_that_cannot_save_fails_honestly_and_is_killed_only_if_that_is_a
 }
 
 #[tokio::test]
-async fn nginx_with_a_frozen_or_a_killed_master_leaves_no_worker_and_spares_its_neighbour() {
+pub(crate) async fn nginx_with_a_frozen_or_a_killed_master_leaves_no_worker_and_spares_its_neighbour() {
     let ((nginx, pidfile), (neighbour, neighbours_pidfile)) = tokio::join!(nginx("web", 8001), nginx("web2", 8002));
     let bystanders = neighbour.family(&neighbours_pidfile).await;
     for signal in ["STOP", "KILL"] {
