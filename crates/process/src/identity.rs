@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use procfs::FromRead;
 use procfs::process::{Stat, StatFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
+use rustix::time::{ClockId, clock_gettime};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use winddown_core::ladder::Signal;
@@ -39,6 +41,12 @@ impl Process {
     /// Its pid.
     pub fn pid(self) -> u32 {
         self.pid
+    }
+
+    /// The time since it started, which may be up to a clock tick too long.
+    pub fn age(self) -> Duration {
+        let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
+        since_boot.saturating_sub(Duration::from_millis(self.start.saturating_mul(1000) / procfs::ticks_per_second()))
     }
 
     /// Fails for init, a kernel thread, the calling process and its ancestors.
@@ -120,13 +128,13 @@ fn open(pid: u32) -> Result<Option<(OwnedFd, Entry)>, ProcessError> {
     };
     match Entry::read(pid)? {
         Some(entry) => Ok(Some((pidfd, entry))),
-        None if ends_within(&pidfd, std::time::Duration::from_millis(200)) => Ok(None),
+        None if ends_within(&pidfd, Duration::from_millis(200)) => Ok(None),
         // Alive, and hidden by `hidepid`: that must not pass for gone.
         None => Err(ProcessError::system(format!("see pid {pid} in /proc"), Errno::ACCESS)),
     }
 }
 
-pub(crate) fn ends_within(pidfd: &OwnedFd, time: std::time::Duration) -> bool {
+pub(crate) fn ends_within(pidfd: &OwnedFd, time: Duration) -> bool {
     use rustix::event::{PollFd, PollFlags, poll};
     let deadline = std::time::Instant::now() + time;
     loop {

@@ -5,8 +5,6 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use rustix::time::{ClockId, clock_gettime};
-
 use crate::rule::Owner;
 use crate::{Process, ProcessError};
 
@@ -54,7 +52,7 @@ impl Pidfile {
         let Some(process) = Process::find(pid)? else { return Ok(Self::Dead(pid)) };
         let whole_seconds_only = if metadata.mtime_nsec() == 0 { Duration::from_secs(1) } else { Duration::ZERO };
         let file_age = SystemTime::now().duration_since(metadata.modified().map_err(unreadable)?).unwrap_or_default();
-        if file_age > age(process) + CLOCK_SLACK + whole_seconds_only {
+        if file_age > process.age() + CLOCK_SLACK + whole_seconds_only {
             return Ok(Self::Stale(process));
         }
         match Owner::of(process)? {
@@ -63,9 +61,4 @@ impl Pidfile {
             Some(_) => Err(wrong(format!("belongs to uid {}, but pid {pid} does not", metadata.uid()))),
         }
     }
-}
-
-fn age(process: Process) -> Duration {
-    let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-    since_boot.saturating_sub(Duration::from_millis(process.start * 1000 / procfs::ticks_per_second()))
 }

@@ -18,8 +18,8 @@ async fn a_guest_is_asked_first_and_destroyed_only_if_it_stays_and_that_is_allow
     let scenarios = async |agent| {
         let (obeying, staying, protected) = tokio::join!(
             stop(agent, "obeys", "", 60),
-            stop(agent, "stays", "", 12),
-            stop(agent, "stays", "graceful", 12)
+            stop(agent, "stays", "", 25),
+            stop(agent, "stays", "graceful", 25)
         );
         assert_eq!(obeying, (0, "shutdown".to_owned()), "{agent}");
         assert_eq!(staying, (0, "shutdown destroy".to_owned()), "{agent}");

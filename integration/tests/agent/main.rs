@@ -12,3 +12,4 @@ mod postgres;
 mod scripted;
 mod servers;
 mod shim;
+mod stack;

@@ -120,10 +120,10 @@ async fn a_ladder_capped_at_fast_fails_honestly_and_the_whole_ladder_goes_on_to_
     let family = server.family().await;
     server.resource.signal_main("KILL", &server.pidfile).await;
 
-    let capped = server.resource.with("winddown_max_rung", "fast").call("stop", 4).await.exits(1);
+    let capped = server.resource.with("winddown_max_rung", "fast").call("stop", 8).await.exits(1);
     assert!(capped.stderr.contains("ocf-exit-reason:not stopped at rung fast: pid "), "{capped}");
     assert_eq!(server.resource.living(&backend).await, backend);
-    let stop = server.resource.call("stop", 6).await.success();
+    let stop = server.resource.call("stop", 10).await.success();
     assert!(stop.stderr.contains("stopped at rung immediate"), "{stop}");
     assert_eq!(server.resource.living(&family).await, "");
 }

@@ -95,7 +95,7 @@ async fn apache_with_a_frozen_or_a_killed_parent_leaves_no_worker() {
     apache.start().await;
     let family = apache.family(pidfile).await;
     apache.signal_main("KILL", pidfile).await;
-    apache.call("stop", 6).await.success();
+    apache.call("stop", 10).await.success();
     assert_eq!(apache.living(&family).await, "");
     apache.starts_and_stops_again().await;
 }

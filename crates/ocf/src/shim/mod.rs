@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use winddown_core::ladder::{Climb, reserve};
 use winddown_core::text::printable;
 use winddown_core::{Call, ResourceError};
-use winddown_process::pass_through;
+use winddown_process::{Process, pass_through};
 
 use self::health::Health;
 pub use self::install::{InstallError, Installed, Provider};
@@ -92,7 +92,12 @@ impl Shim {
             std::env::var_os("OCF_ROOT").is_none().then(|| ("OCF_ROOT".to_owned(), root.display().to_string()));
         let instance =
             Instance { agent, root, name, parameters: parameters.collect(), variables: Vec::from_iter(variables) };
-        Ok(Self { instance, arguments, started })
+        let mut shim = Self { instance, arguments, started };
+        // The caller's clock has run since the fork, and on a struggling node loading a program takes
+        // long. An old process is a shell that has only now become us, hence the limit.
+        let age = Process::find(std::process::id()).ok().flatten().map_or(Duration::ZERO, Process::age);
+        shim.started = started.checked_sub(age.min(reserve(shim.time_left()))).unwrap_or(started);
+        Ok(shim)
     }
 
     /// The action that was asked for.

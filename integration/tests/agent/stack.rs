@@ -1,0 +1,44 @@
+//! The `ocf` resource of a stack file.
+
+use serde_json::json;
+
+use crate::scripted::{STUBBORN, Scripted, start_script};
+use crate::servers::nginx;
+
+fn stack(fields: &str) -> String {
+    format!("name: shop\nresources:\n  service: {{ type: ocf, {fields} }}\n")
+}
+
+#[tokio::test]
+async fn a_stack_stops_a_real_service_whose_master_is_frozen_and_then_finds_it_absent() {
+    let (nginx, pidfile) = nginx("stacked", 8003).await;
+    let family = nginx.family(&pidfile).await;
+    nginx.signal_main("STOP", &pidfile).await;
+    nginx.host.write("/srv/stack.yaml", stack("agent: nginx, params: { configfile: /srv/stacked.conf }")).await;
+    for already_absent in [0, 1] {
+        let report =
+            nginx.host.exec(&["winddown-stack", "delete", "/srv/stack.yaml", "--yes", "--json"]).await.success().json();
+        assert_eq!(
+            (&report["counts"]["gone"], &report["counts"]["already_absent"]),
+            (&json!(1), &json!(already_absent))
+        );
+        assert_eq!(nginx.living(&family).await, "");
+    }
+}
+
+#[tokio::test]
+async fn a_stack_climbs_the_ladder_of_an_agent_that_claims_success_and_refuses_a_wrong_one() {
+    let scripted = Scripted::new().await;
+    let mut service = start_script(&scripted.sandbox, STUBBORN).await;
+    let delete = async |ladder: &str| {
+        let fields = format!(
+            "agent: scripted, ocf_root: ocf, pidfile: service.pid, params: {{ stop: exit 0 }}, ladder: {ladder}"
+        );
+        scripted.sandbox.write("stack.yaml", stack(&fields));
+        scripted.sandbox.run("winddown-stack", &["delete", "stack.yaml", "--yes", "--json"]).await
+    };
+    let refused = delete("agent/100ms/KIL").await.exits(2);
+    assert!(refused.stderr.contains("did you mean `KILL`?") && service.is_running(), "{refused}");
+    assert_eq!(delete("agent/100ms/KILL").await.success().json()["counts"]["unverified"], 0);
+    assert!(!service.is_running());
+}
