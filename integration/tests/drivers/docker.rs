@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
-use winddown_integration::{Finished, Sandbox, docker, eventually, image, owner_label, unique_name};
+use winddown_integration::{
+    Api, Finished, Reply, Running, Sandbox, docker, eventually, image, owner_label, unique_name,
+};
 
-use crate::stack::{assert_says, count, delete, delete_after, delete_command};
+use crate::stack::{assert_says, count, delete, delete_after, delete_command, newcomers};
 
 /// Starts a shell, with these traps, that then idles.
 pub(crate) async fn start(name: &str, options: &[&str], traps: &str) {
@@ -98,7 +100,7 @@ async fn a_container_network_or_volume_made_again_while_its_teardown_waits_survi
         let write = ["run", "--rm", "--pull=never", "--network=none", "--volume", &volume, &image, "touch", "/data/x"];
         docker(&write).await.success();
     });
-    assert_says(&finished.await.success(), "newcomer");
+    assert_eq!(newcomers(&finished.await.success()), ["container", "network", "volume"]);
     assert_eq!(inspect(&name, "{{.State.Status}}").await, "running");
     assert!(exists("network", &name).await && exists("volume", &name).await && !exists("volume", &written).await);
     docker(&["rm", "--force", &name]).await.success();
@@ -109,7 +111,7 @@ async fn a_container_made_again_while_its_ladder_runs_survives() {
     let (name, sandbox) = (unique_name("winddown-"), Sandbox::new());
     start(&name, &["--stop-timeout", "150"], "trap 'echo asked' TERM").await;
     let mut command = delete_command(&sandbox, &json!({ "it": resource("container", &name) }));
-    let mut teardown = winddown_integration::Running::start(&mut command);
+    let mut teardown = Running::start(&mut command);
     eventually("the first rung", || async { docker(&["logs", &name]).await.stdout.contains("asked") }).await;
     let old = format!("{name}-old");
     docker(&["rename", &name, &old]).await.success();
@@ -144,17 +146,45 @@ async fn only_the_exact_name_counts_and_what_is_in_use_is_not_forced() {
 
 #[tokio::test]
 async fn what_is_not_the_users_daemon_never_makes_things_look_gone() {
-    let (sandbox, not_docker) = (Sandbox::new(), winddown_integration::Api::start());
+    let (sandbox, not_docker) = (Sandbox::new(), Api::start());
     let name = unique_name("winddown-");
     let all = Value::Object(
         ["container", "network", "volume"].map(|kind| (kind.into(), resource(kind, &name))).into_iter().collect(),
     );
     let address = not_docker.url("").replace("http", "tcp");
     let finished = Finished::of(delete_command(&sandbox, &all).env("DOCKER_HOST", address)).await;
-    assert!(finished.code != 0 && !not_docker.history().is_empty(), "{finished}");
-    assert_says(&finished, "404");
+    assert_eq!(count(&finished, "failed"), 3);
+    assert_says(&finished, "Docker answered 404");
 
     sandbox.write(".home/.docker/config.json", r#"{ "currentContext": "staging" }"#);
     let finished = Finished::of(delete_command(&sandbox, &all).env_remove("DOCKER_HOST")).await.exits(2);
     assert_says(&finished, "context `staging`");
+}
+
+/// A stand-in plays the daemons here: remote ones, of two releases, behind TLS.
+#[tokio::test]
+async fn a_remote_volume_with_a_new_creation_time_is_a_newcomer_only_where_docker_can_tell() {
+    for (release, exit_code, expected_newcomers) in [("20.10.24", 1, 0), ("27.1.0", 0, 1)] {
+        let (daemon, sandbox) = (Api::start(), Sandbox::new());
+        let port = crate::tls::serve(&daemon, &sandbox).await;
+        // Docker's own tools read no byte-order mark either.
+        sandbox.write("ca.pem", std::fs::read_to_string(sandbox.path("ca.pem")).unwrap().replace('\u{feff}', ""));
+        sandbox
+            .configure(&format!("[connections.far]\nurl = 'tcp://127.0.0.1:{port}'\ncert_path = {:?}", sandbox.root()));
+        let answer =
+            |path, body: Value| daemon.script("GET", path, [Reply::status(200).body(&body.to_string()).for_ever()]);
+        let created = |time: &str| {
+            let volume = json!({
+                "Name": "data", "Driver": "local", "Mountpoint": "/data", "Scope": "local",
+                "Labels": null, "Options": null, "CreatedAt": time,
+            });
+            answer("/volumes/data", volume);
+        };
+        answer("/version", json!({ "Version": release }));
+        created("2024-01-01T00:00:00Z");
+        let resources = json!({ "it": { "type": "docker-volume", "name": "data", "connection": "far" } });
+        let finished = delete_after(&sandbox, resources, async { created("2024-01-01T00:00:09Z") }).await;
+        assert_eq!(newcomers(&finished.exits(exit_code)).len(), expected_newcomers);
+        assert!(daemon.deletes().is_empty());
+    }
 }

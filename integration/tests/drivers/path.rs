@@ -1,18 +1,18 @@
 use std::fs;
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{FileTypeExt, symlink};
 use std::path::Path;
 
 use serde_json::{Value, json};
 use tokio::process::Command;
 use winddown_integration::{Container, Finished, Sandbox};
 
-use crate::stack::{assert_says, count, delete, delete_after, delete_command};
+use crate::stack::{assert_says, count, delete, delete_after, delete_command, newcomers};
 
 fn path(path: &str) -> Value {
     json!({ "type": "path", "path": path })
 }
 
-/// The scenario of aws-cdk 16332. The writer stops only when the directory has gone.
+/// The scenario of aws-cdk 16332. The writer goes on until the directory has gone, or tires.
 #[tokio::test]
 async fn a_directory_that_refills_while_it_is_emptied_is_emptied_again() {
     let sandbox = Sandbox::new();
@@ -25,7 +25,7 @@ async fn a_directory_that_refills_while_it_is_emptied_is_emptied_again() {
         while spool.join("old/0").exists() && spool.join("old/499").exists() {
             std::thread::yield_now();
         }
-        (0..).take_while(|index| fs::write(spool.join(format!("new-{index}")), "").is_ok()).count()
+        (0..2000).take_while(|index| fs::write(spool.join(format!("new-{index}")), "").is_ok()).count()
     };
     let mut writer = None;
     let start_writer = async { writer = Some(std::thread::spawn(refill)) };
@@ -64,7 +64,7 @@ async fn what_takes_a_name_after_the_teardown_began_survives_and_is_named() {
             sandbox.write(file, "");
         }
     });
-    assert_says(&finished.await.success(), "newcomer");
+    assert_eq!(newcomers(&finished.await.success()), ["late", "remade"]);
     assert!(sandbox.path("remade/new").exists() && sandbox.path("late/new").exists());
     assert!(!sandbox.path("rewritten").exists());
 }
@@ -97,6 +97,19 @@ async fn no_mount_is_crossed_not_even_a_bind_mount_of_the_same_file_system() {
     let aliased = delete_with_mounts(&sandbox, "mount --bind . c/memory", json!({ "a": path("c/memory/.home") })).await;
     assert_says(&aliased.exits(2), "home directory");
     assert!(fs::read_to_string(precious).unwrap() == "data" && sandbox.path(".home/letters").exists());
+}
+
+#[tokio::test]
+async fn a_directory_that_an_overlay_has_copied_up_is_still_the_same_one() {
+    let sandbox = Sandbox::new();
+    sandbox.write("image/cache/file", "");
+    // The loop waits for the file system's clock to pass the image's birth.
+    let mounts = "until touch now && [ now -nt image/cache/file ]; do :; done; mkdir upper work merged; \
+                  mount -t overlay -o userxattr,lowerdir=image,upperdir=upper,workdir=work none merged";
+    let write = json!({ "type": "command", "delete": ["touch", "merged/cache/new"], "depends_on": "cache" });
+    let finished = delete_with_mounts(&sandbox, mounts, json!({ "write": write, "cache": path("merged/cache") })).await;
+    assert!(newcomers(&finished.success()).is_empty());
+    assert!(sandbox.path("upper/cache").metadata().unwrap().file_type().is_char_device(), "no whiteout");
 }
 
 #[tokio::test]

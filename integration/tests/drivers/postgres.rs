@@ -4,7 +4,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::{Client, Config, NoTls};
 use winddown_integration::{Finished, Postgres, Running, Sandbox, eventually, unique_name};
 
-use crate::stack::{assert_says, count, delete, delete_after, delete_command};
+use crate::stack::{assert_says, count, delete, delete_after, delete_command, newcomers};
 
 struct Server {
     postgres: &'static Postgres,
@@ -144,7 +144,7 @@ async fn a_database_or_role_made_again_while_its_teardown_waits_survives() {
             server.run(statement, &name).await;
         }
     });
-    assert_says(&finished.await.success(), "newcomer");
+    assert_eq!(newcomers(&finished.await.success()), ["database", "role"]);
     assert!(server.connect(&name).await.is_ok() && server.has_role(&name).await);
 }
 
@@ -160,7 +160,7 @@ async fn a_database_made_again_while_its_ladder_runs_survives() {
     server.run("CREATE DATABASE {}", &name).await;
     let newcomers_session = server.connect(&name).await.unwrap();
     teardown.signal(Signal::CONT);
-    teardown.wait().await.success();
+    assert_eq!(newcomers(&teardown.wait().await.success()), ["it"]);
     newcomers_session.batch_execute("SELECT").await.unwrap();
     assert!(!server.is_closed(&name).await);
 }

@@ -49,3 +49,11 @@ pub(crate) fn count(finished: &Finished, outcome: &str) -> u64 {
 pub(crate) fn assert_says(finished: &Finished, text: &str) {
     assert!(finished.stdout.contains(text) || finished.stderr.contains(text), "no `{text}` in {finished}");
 }
+
+/// The resources whose names the report says were taken by something new, sorted.
+#[track_caller]
+pub(crate) fn newcomers(finished: &Finished) -> Vec<String> {
+    let mut names: Vec<String> = serde_json::from_value(finished.json()["newcomers"].take()).unwrap();
+    names.sort();
+    names
+}

@@ -20,7 +20,7 @@ fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
 
 /// Puts TLS that demands a client certificate in front of `api`, and gives its port. The sandbox
 /// gets `ca.pem`, `cert.pem` and `key.pem`.
-async fn serve(api: &Api, sandbox: &Sandbox) -> u16 {
+pub(crate) async fn serve(api: &Api, sandbox: &Sandbox) -> u16 {
     let authority = authority("own");
     let [(server, server_key), (client, client_key)] = ["127.0.0.1", "client"].map(|name| {
         let key = KeyPair::generate().unwrap();

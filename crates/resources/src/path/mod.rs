@@ -46,11 +46,13 @@ impl ResourceType for PathType {
 
     fn describe(&self, properties: Properties, origin: &Origin) -> Result<Description, PropertyError> {
         let wrong = |message: String| PropertyError::field("path", message);
-        let path = name::absolute(&properties.parse::<Fields>()?.path, origin).map_err(wrong)?;
+        let written = properties.parse::<Fields>()?.path;
+        let path = name::absolute(&written, origin).map_err(wrong)?;
         guard::check_on_any_host(&path).map_err(wrong)?;
         if origin.on_this_host() {
             self.guard.check_protected(&path).map_err(wrong)?;
         }
+        name::check_ending(&written, &path).map_err(wrong)?;
         let text = path.to_str().ok_or_else(|| wrong(format!("{} is not UTF-8", path.display())))?;
         let target = DefaultTarget::local(self.name(), CONCURRENCY);
         let description = Description::new(Properties::new().with("path", text), target);

@@ -33,6 +33,16 @@ pub(super) fn absolute(written: &str, origin: &Origin) -> Result<PathBuf, String
     Ok(path)
 }
 
+/// Refuses what `rm` does. With a parameter of `..`, `out/${name}` would be the whole project.
+pub(super) fn check_ending(written: &str, path: &Path) -> Result<(), String> {
+    match written.trim_end_matches('/').rsplit('/').next() {
+        Some(dots @ ("." | "..")) => {
+            Err(format!("refusing to delete a path that ends in `{dots}`; if you mean {}, write that", path.display()))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// After a link, `..` is one place to the reader and another to the kernel.
 fn step_up(path: &mut PathBuf, origin: &Origin) -> Result<(), String> {
     if !origin.on_this_host() && !origin.directory().starts_with(&path) {

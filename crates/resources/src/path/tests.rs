@@ -79,7 +79,7 @@ async fn files_trees_and_links_go_and_what_links_point_at_stays() {
     scratch.link("tree/a/out", "kept");
     scratch.link("link", "kept");
     scratch.link("dangling", "nowhere");
-    for path in ["file", "./tree/a/..", "link/", "dangling"] {
+    for path in ["file", "./tree/a/../../tree", "link/", "dangling"] {
         scratch.delete(path).await;
     }
     assert_eq!(fs::read_dir(&scratch.root).unwrap().count(), 1);
@@ -161,7 +161,7 @@ fn the_root_an_empty_path_and_homes_are_refused_however_spelled() {
     let home = std::env::home_dir().unwrap().display().to_string();
     let own = [home.clone(), format!("{home}//"), format!("{home}/x/.."), format!("{home}/..")];
     let fixed = ["", " ", "/", "//", "/.", "/tmp/..", "../../../../../../../..", "~", "~/", "~root", "/home", "/etc/"];
-    for path in fixed.into_iter().chain(["/home/anyone/.", "a\0b"]).chain(own.iter().map(String::as_str)) {
+    for path in fixed.into_iter().chain(["/home/anyone/.", "a\0b", "out/..", "out/./", "."]).chain(own.iter().map(String::as_str)) {
         assert_eq!(scratch.describe(path).unwrap_err().field_name(), Some("path"), "{path}");
     }
     assert!(scratch.describe(&format!("{home}/scratch")).is_ok());
