@@ -1,17 +1,14 @@
 //! The `docker-container` resource.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerStateStatusEnum};
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
 use serde::Deserialize;
-use winddown_core::{
-    Call, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
-    ResourceType, async_trait,
-};
+use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
 
+use super::DockerThing;
 use super::daemon::{Daemon, Daemons};
 use super::stop::{self, LadderChoice};
 use super::{check_name, pinned_id};
@@ -27,37 +24,26 @@ struct Fields {
     remove_anonymous_volumes: bool,
 }
 
-pub(super) struct ContainerType(pub(super) Arc<Daemons>);
+impl DockerThing for Container {
+    const KIND: &str = "docker-container";
 
-impl ContainerType {
-    fn read(&self, properties: &Properties) -> Result<Container, PropertyError> {
+    fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let fields: Fields = properties.parse()?;
         check_name(&fields.name)?;
         Ok(Container {
             ladder: LadderChoice::new(fields.ladder, fields.max_rung)?,
-            daemon: self.0.get(fields.connection.as_deref())?,
+            daemon: daemons.get(fields.connection.as_deref())?,
             name: fields.name,
             removes_anonymous_volumes: fields.remove_anonymous_volumes,
         })
     }
-}
 
-impl ResourceType for ContainerType {
-    fn name(&self) -> &str {
-        "docker-container"
-    }
-
-    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
-        let container = self.read(&properties)?;
-        Ok(container.daemon.describe(properties, "container", &container.name))
-    }
-
-    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
-        Ok(Box::new(self.read(properties)?))
+    fn place(&self) -> (&Daemon, &str) {
+        (&self.daemon, &self.name)
     }
 }
 
-struct Container {
+pub(super) struct Container {
     daemon: Daemon,
     name: String,
     ladder: LadderChoice,

@@ -1,13 +1,9 @@
 //! The `docker-network` resource.
 
-use std::sync::Arc;
-
 use serde::Deserialize;
-use winddown_core::{
-    Call, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
-    ResourceType, async_trait,
-};
+use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
 
+use super::DockerThing;
 use super::daemon::{Daemon, Daemons};
 use super::pinned_id;
 
@@ -18,37 +14,26 @@ struct Fields {
     connection: Option<String>,
 }
 
-pub(super) struct NetworkType(pub(super) Arc<Daemons>);
+impl DockerThing for Network {
+    const KIND: &str = "docker-network";
 
-impl NetworkType {
-    fn read(&self, properties: &Properties) -> Result<Network, PropertyError> {
+    fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let Fields { name, connection } = properties.parse()?;
         match name.trim() {
             "" => Err(PropertyError::field("name", "the name is empty")),
             "bridge" | "host" | "none" => {
                 Err(PropertyError::field("name", format!("`{name}` is Docker's own network")))
             }
-            _ => Ok(Network { daemon: self.0.get(connection.as_deref())?, name }),
+            _ => Ok(Network { daemon: daemons.get(connection.as_deref())?, name }),
         }
     }
-}
 
-impl ResourceType for NetworkType {
-    fn name(&self) -> &str {
-        "docker-network"
-    }
-
-    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
-        let network = self.read(&properties)?;
-        Ok(network.daemon.describe(properties, "network", &network.name))
-    }
-
-    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
-        Ok(Box::new(self.read(properties)?))
+    fn place(&self) -> (&Daemon, &str) {
+        (&self.daemon, &self.name)
     }
 }
 
-struct Network {
+pub(super) struct Network {
     daemon: Daemon,
     name: String,
 }

@@ -1,16 +1,13 @@
 //! The `docker-volume` resource.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use bollard::query_parameters::RemoveVolumeOptions;
 use serde::{Deserialize, Serialize};
-use winddown_core::{
-    Call, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
-    ResourceType, async_trait,
-};
+use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
 
+use super::DockerThing;
 use super::check_name;
 use super::daemon::{Daemon, Daemons};
 
@@ -24,28 +21,17 @@ struct Fields {
     connection: Option<String>,
 }
 
-pub(super) struct VolumeType(pub(super) Arc<Daemons>);
+impl DockerThing for Volume {
+    const KIND: &str = "docker-volume";
 
-impl VolumeType {
-    fn read(&self, properties: &Properties) -> Result<Volume, PropertyError> {
+    fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let Fields { name, connection } = properties.parse()?;
         check_name(&name)?;
-        Ok(Volume { daemon: self.0.get(connection.as_deref())?, name })
-    }
-}
-
-impl ResourceType for VolumeType {
-    fn name(&self) -> &str {
-        "docker-volume"
+        Ok(Volume { daemon: daemons.get(connection.as_deref())?, name })
     }
 
-    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
-        let volume = self.read(&properties)?;
-        Ok(volume.daemon.describe(properties, "volume", &volume.name))
-    }
-
-    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
-        Ok(Box::new(self.read(properties)?))
+    fn place(&self) -> (&Daemon, &str) {
+        (&self.daemon, &self.name)
     }
 }
 
@@ -60,7 +46,7 @@ struct Identity {
     born: Option<u64>,
 }
 
-struct Volume {
+pub(super) struct Volume {
     daemon: Daemon,
     name: String,
 }

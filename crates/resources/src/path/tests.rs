@@ -161,7 +161,11 @@ fn the_root_an_empty_path_and_homes_are_refused_however_spelled() {
     let home = std::env::home_dir().unwrap().display().to_string();
     let own = [home.clone(), format!("{home}//"), format!("{home}/x/.."), format!("{home}/..")];
     let fixed = ["", " ", "/", "//", "/.", "/tmp/..", "../../../../../../../..", "~", "~/", "~root", "/home", "/etc/"];
-    for path in fixed.into_iter().chain(["/home/anyone/.", "a\0b", "out/..", "out/./", "."]).chain(own.iter().map(String::as_str)) {
+    for path in fixed
+        .into_iter()
+        .chain(["/home/anyone/.", "a\0b", "out/..", "out/./", "."])
+        .chain(own.iter().map(String::as_str))
+    {
         assert_eq!(scratch.describe(path).unwrap_err().field_name(), Some("path"), "{path}");
     }
     assert!(scratch.describe(&format!("{home}/scratch")).is_ok());

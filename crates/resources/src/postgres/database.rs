@@ -7,11 +7,11 @@ use serde::Deserialize;
 use tokio_postgres::types::Type;
 use winddown_core::ladder::{Ladder, Standing, climb};
 use winddown_core::{
-    Call, Deletion, Description, ErrorClass, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
-    ResourceType, async_trait,
+    Call, Deletion, ErrorClass, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait,
 };
 use winddown_store::postgres::Server;
 
+use super::PostgresThing;
 use super::catalog::{Found, Identity, Kind, Object};
 use super::door::Door;
 use super::evict::{self, Occupants};
@@ -32,39 +32,28 @@ struct Fields {
     max_rung: Option<String>,
 }
 
-pub(super) struct DatabaseType(pub(super) Arc<Servers>);
+impl PostgresThing for Database {
+    const KIND: &str = "postgres-database";
 
-impl DatabaseType {
-    fn read(&self, properties: &Properties) -> Result<Database, PropertyError> {
+    fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError> {
         let fields: Fields = properties.parse()?;
         let object = Object::new(Kind::Database, fields.name)?;
         let ladder = evict::ladder(fields.grace.unwrap_or(evict::DEFAULT_GRACE), fields.max_rung.as_deref());
         let ladder = ladder.map_err(|error| PropertyError::field("max_rung", error.to_string()))?;
-        let mut server = self.0.get(fields.connection.as_deref(), fields.url.as_deref())?;
+        let mut server = servers.get(fields.connection.as_deref(), fields.url.as_deref())?;
         if server.database() == object.name {
             server =
                 server.with("dbname", MAINTENANCE_DATABASE).map_err(|error| PropertyError::new(error.to_string()))?;
         }
-        Ok(Database { door: Door::new(&server, &object), object, server, ladder, store: self.0.store.clone() })
+        Ok(Database { door: Door::new(&server, &object), object, server, ladder, store: servers.store.clone() })
+    }
+
+    fn place(&self) -> (&Server, &str) {
+        (&self.server, &self.object.name)
     }
 }
 
-impl ResourceType for DatabaseType {
-    fn name(&self) -> &str {
-        "postgres-database"
-    }
-
-    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
-        let database = self.read(&properties)?;
-        Ok(servers::describe(&database.server, properties, Kind::Database.word(), &database.object.name))
-    }
-
-    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
-        Ok(Box::new(self.read(properties)?))
-    }
-}
-
-struct Database {
+pub(super) struct Database {
     object: Object,
     server: Server,
     ladder: Ladder,

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use winddown_core::{
-    Call, Deletion, Description, Origin, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
-    ResourceType, async_trait,
-};
+use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
 use winddown_store::postgres::Server;
 
+use super::PostgresThing;
 use super::catalog::{Found, Kind, Object};
 use super::servers::{self, Servers};
 use super::session::Session;
@@ -22,32 +20,21 @@ struct Fields {
     url: Option<String>,
 }
 
-pub(super) struct RoleType(pub(super) Arc<Servers>);
+impl PostgresThing for Role {
+    const KIND: &str = "postgres-role";
 
-impl RoleType {
-    fn read(&self, properties: &Properties) -> Result<Role, PropertyError> {
+    fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError> {
         let Fields { name, connection, url } = properties.parse()?;
         let object = Object::new(Kind::Role, name)?;
-        Ok(Role { object, server: self.0.get(connection.as_deref(), url.as_deref())?, store: self.0.store.clone() })
+        Ok(Role { object, server: servers.get(connection.as_deref(), url.as_deref())?, store: servers.store.clone() })
+    }
+
+    fn place(&self) -> (&Server, &str) {
+        (&self.server, &self.object.name)
     }
 }
 
-impl ResourceType for RoleType {
-    fn name(&self) -> &str {
-        "postgres-role"
-    }
-
-    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
-        let role = self.read(&properties)?;
-        Ok(servers::describe(&role.server, properties, Kind::Role.word(), &role.object.name))
-    }
-
-    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
-        Ok(Box::new(self.read(properties)?))
-    }
-}
-
-struct Role {
+pub(super) struct Role {
     object: Object,
     server: Server,
     store: Arc<StoreGuard>,
