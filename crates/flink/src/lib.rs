@@ -1,1 +1,37 @@
-//! Flink's HA layouts, verdicts and sweeps.
+//! Finds what Flink leaves behind in ZooKeeper and its storage directory, and removes what is
+//! proven to be garbage.
+//!
+//! A [`Site`] is one ZooKeeper root with its storage directory. [`Site::scan`] gives each cluster a
+//! [`Verdict`]. [`Sweep::plan`] works out what has stayed garbage for a grace period, and
+//! [`Sweep::run`] backs that up and removes it. A [`Backup`] puts it back.
+
+mod backup;
+mod clock;
+mod conf;
+mod error;
+mod handle;
+mod layout;
+mod leader;
+mod location;
+mod paths;
+mod plan;
+mod record;
+mod scan;
+mod site;
+mod snapshot;
+mod storage;
+mod sweep;
+mod telemetry;
+#[cfg(test)]
+mod testing;
+mod text;
+mod verdict;
+mod zookeeper;
+
+pub use backup::{Backup, RestoreReport};
+pub use error::Error;
+pub use leader::Leadership;
+pub use scan::{CheckpointReport, ClusterReport, JobReport, ScanReport};
+pub use site::{Site, SiteOptions};
+pub use sweep::{Amount, Item, Remark, Sweep, SweepOptions, SweepReport};
+pub use verdict::Verdict;

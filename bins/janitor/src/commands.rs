@@ -1,0 +1,81 @@
+//! `scan`, `sweep` and `restore`.
+
+use std::io::IsTerminal;
+
+use serde::Serialize;
+use tracing::Instrument;
+use winddown_app::{Exit, Failure, Telemetry, confirm, note, print, print_json};
+use winddown_flink::{Backup, Site, Sweep, SweepReport};
+
+use crate::cli::{RestoreArgs, SiteArgs, SweepArgs};
+use crate::settings::{self, Config};
+use crate::signals::Stop;
+use crate::{failure, render};
+
+/// A sweep's report, with the store that holds its marks.
+#[derive(Serialize)]
+pub(crate) struct Swept<'a> {
+    pub(crate) store: &'a str,
+    #[serde(flatten)]
+    pub(crate) report: &'a SweepReport,
+}
+
+pub(crate) async fn scan(config: &Config, flags: &SiteArgs, json: bool) -> Result<Exit, Failure> {
+    let telemetry = Telemetry::start(config);
+    let site = Site::new(&settings::site_options(config, flags)?).map_err(failure)?;
+    let report = site.scan().instrument(telemetry.root_span("scan")).await.map_err(failure)?;
+    warn(&report.warnings);
+    if json { print_json(&report) } else { print(render::scan(&report)) }?;
+    Ok(Exit::Done)
+}
+
+pub(crate) async fn sweep(config: &Config, flags: &SweepArgs, retire: &[String]) -> Result<Exit, Failure> {
+    let telemetry = Telemetry::start(config);
+    let span = telemetry.root_span("sweep");
+    let site = settings::site_to_sweep(config, flags)?;
+    let mut options = settings::sweep_options(config);
+    options.retire.extend(retire.iter().cloned());
+    let store = winddown_store::open(&config.store_url()).await.map_err(failure)?;
+
+    let sweep = Sweep::plan(&site, store, &options).instrument(span.clone()).await.map_err(failure)?;
+    let (removals, warned) = (sweep.removals(), sweep.warnings().len());
+    warn(sweep.warnings());
+    if !removals.is_empty() {
+        note(render::plan(&removals));
+    }
+    // A script without --yes fails on its first run, not on the first that finds something ripe.
+    let only_marks = removals.is_empty() && std::io::stdin().is_terminal();
+    confirm("Back this up and remove it?", flags.yes || only_marks)?;
+
+    let stop = Stop::listen()?;
+    let report = sweep.run(stop.asked()).instrument(span).await.map_err(failure)?;
+    warn(report.warnings.iter().skip(warned));
+    let swept = Swept { store: &winddown_store::without_secrets(&config.store_url()), report: &report };
+    if flags.json { print_json(&swept) } else { print(render::sweep(&swept)) }?;
+    Ok(if report.failed.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+pub(crate) async fn restore(config: &Config, flags: &RestoreArgs) -> Result<Exit, Failure> {
+    let telemetry = Telemetry::start(config);
+    let backup = Backup::open(&flags.backup, flags.cluster.as_deref()).map_err(failure)?;
+    // The backup knows where it came from, and only a flag sends it elsewhere.
+    let mut options = settings::site_options(config, &flags.site)?;
+    if flags.site.flink_conf.is_none() {
+        options.root = flags.site.root.clone().unwrap_or_else(|| backup.root().to_owned());
+        options.storage = flags.site.storage.clone().map(settings::absolute).or(backup.storage().map(str::to_owned));
+    }
+    let site = Site::new(&options).map_err(failure)?;
+    note(render::backup(&backup, &options));
+    confirm("Put back what is missing of this?", flags.yes)?;
+
+    let report = backup.restore(&site).instrument(telemetry.root_span("restore")).await.map_err(failure)?;
+    warn(&report.warnings);
+    if flags.json { print_json(&report) } else { print(render::restore(&report)) }?;
+    Ok(if report.failed.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn warn<'a>(warnings: impl IntoIterator<Item = &'a String>) {
+    for warning in warnings {
+        tracing::warn!("{}", winddown_core::text::printable(warning));
+    }
+}

@@ -1,0 +1,160 @@
+//! Reports as text for a person.
+
+use winddown_core::text::printable;
+use winddown_flink::{
+    Amount, Backup, ClusterReport, Item, JobReport, Remark, RestoreReport, ScanReport, SiteOptions, Verdict,
+};
+
+use crate::commands::Swept;
+
+/// A list longer than this is cut. `--json` has all of it.
+const MAX_LISTED: usize = 50;
+
+/// Lines of text, each made safe for a terminal.
+#[derive(Default)]
+struct Page(Vec<String>);
+
+impl Page {
+    fn line(&mut self, text: impl AsRef<str>) {
+        self.0.push(printable(text.as_ref().trim_end()).into_owned());
+    }
+
+    /// A heading and its indented lines, or nothing if there are none.
+    fn section(&mut self, heading: impl AsRef<str>, lines: impl IntoIterator<Item = String>) {
+        let lines: Vec<String> = lines.into_iter().collect();
+        if lines.is_empty() {
+            return;
+        }
+        self.line(heading);
+        lines.iter().take(MAX_LISTED).for_each(|line| self.line(format!("  {line}")));
+        if lines.len() > MAX_LISTED {
+            self.line(format!("  and {} more, which --json lists", lines.len() - MAX_LISTED));
+        }
+    }
+
+    fn finish(self) -> String {
+        self.0.join("\n")
+    }
+}
+
+pub(crate) fn scan(report: &ScanReport) -> String {
+    let mut page = Page::default();
+    let header =
+        ["CLUSTER", "VERDICT", "JOBS", "LAST CHECKPOINT", "ZNODES", "FILES", "BYTES", "REASON"].map(String::from);
+    let rows: Vec<[String; 8]> = [header].into_iter().chain(report.clusters.iter().map(row)).collect();
+    let widths: [usize; 7] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    if report.clusters.is_empty() {
+        page.line(format!("No clusters under {}.", report.root));
+    } else {
+        for row in &rows {
+            let cells = row
+                .iter()
+                .zip(widths)
+                .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.chars().count())));
+            page.line(cells.collect::<String>() + row[7].as_str());
+        }
+    }
+    let clusters = || report.clusters.iter();
+    let restorable = clusters().filter(|cluster| cluster.verdict == Verdict::Recoverable).flat_map(|cluster| {
+        cluster.jobs.iter().filter(|job| job.recoverable).map(|job| format!("{}: {}", cluster.id, describe_job(job)))
+    });
+    page.section("Could be restored:", restorable);
+    page.section(
+        "Dangling pointers, whose file is missing:",
+        clusters().flat_map(|cluster| cluster.dangling_pointers.clone()),
+    );
+    let unreferenced = clusters().flat_map(|cluster| &cluster.unreferenced_files).chain(&report.unreferenced_files);
+    page.section("Unreferenced files:", unreferenced.cloned());
+    let warnings = clusters().flat_map(|cluster| {
+        cluster
+            .warnings
+            .iter()
+            .filter(|warning| **warning != cluster.reason)
+            .map(|warning| format!("{}: {warning}", cluster.id))
+    });
+    page.section("Warnings:", warnings);
+    if report.storage.is_none() {
+        page.line("No storage directory was given, so no file or job result was looked at.");
+    }
+    page.finish()
+}
+
+fn row(cluster: &ClusterReport) -> [String; 8] {
+    let checkpoints = cluster.jobs.iter().filter_map(|job| job.last_checkpoint.as_ref());
+    [
+        printable(&cluster.id).into_owned(),
+        cluster.verdict.as_str().to_owned(),
+        cluster.jobs.len().to_string(),
+        checkpoints.map(|checkpoint| checkpoint.time.as_str()).max().unwrap_or("-").to_owned(),
+        cluster.znodes.to_string(),
+        cluster.files.to_string(),
+        cluster.bytes.to_string(),
+        cluster.reason.clone(),
+    ]
+}
+
+fn describe_job(job: &JobReport) -> String {
+    let checkpoint = job.last_checkpoint.as_ref().map_or("no checkpoint".to_owned(), |checkpoint| {
+        let path = checkpoint.path.as_ref().map(|path| format!(" in {path}")).unwrap_or_default();
+        format!("last checkpoint {} of {}{path}", checkpoint.id, checkpoint.time)
+    });
+    format!("{} {}, {checkpoint}", job.kind, job.id)
+}
+
+pub(crate) fn plan(removals: &[Item]) -> String {
+    let mut page = Page::default();
+    page.section(format!("To remove: {}", total(removals)), items(removals));
+    page.finish()
+}
+
+pub(crate) fn sweep(swept: &Swept<'_>) -> String {
+    let (mut page, report) = (Page::default(), swept.report);
+    page.section(format!("Removed {}:", total(&report.removed)), items(&report.removed));
+    if report.removed.is_empty() {
+        page.line("Removed nothing.");
+    }
+    page.section("Marked, for a later sweep to remove if it stays unchanged:", items(&report.marked));
+    page.section("Left for the next sweep, because of --max-clusters:", items(&report.deferred));
+    page.section("Spared:", remarks(&report.spared));
+    page.section("Kept:", remarks(&report.kept));
+    page.section("Failed:", remarks(&report.failed));
+    if let Some(folder) = &report.backup {
+        page.line(format!("Backup: {}", folder.display()));
+    }
+    page.line(format!("Marks are in {}", swept.store));
+    page.finish()
+}
+
+pub(crate) fn backup(backup: &Backup, site: &SiteOptions) -> String {
+    let mut page = Page::default();
+    let storage = site.storage.as_ref().map(|storage| format!(" and {storage}")).unwrap_or_default();
+    page.section(
+        format!("To restore into {}{storage}:", site.root),
+        backup.contents().map(|(id, amount)| format!("{id}: {amount}")),
+    );
+    page.finish()
+}
+
+pub(crate) fn restore(report: &RestoreReport) -> String {
+    let mut page = Page::default();
+    page.section("Restored:", report.restored.iter().map(|(id, amount)| format!("{id}: {amount}")));
+    page.section("Not restored:", remarks(&report.failed));
+    page.finish()
+}
+
+fn total(items: &[Item]) -> Amount {
+    items.iter().map(|item| item.amount).sum()
+}
+
+fn items(items: &[Item]) -> impl Iterator<Item = String> {
+    items.iter().flat_map(|item| {
+        let when = item.removable_at.as_ref().map(|time| format!("; can go at {time}")).unwrap_or_default();
+        let head = format!("{} ({}): {}{when}", item.cluster, item.verdict.as_str(), item.amount);
+        [head].into_iter().chain(item.retired_jobs.iter().map(|job| format!("  {}", describe_job(job))))
+    })
+}
+
+fn remarks(remarks: &[Remark]) -> impl Iterator<Item = String> {
+    remarks.iter().map(|remark| format!("{}: {}", remark.cluster, remark.reason))
+}

@@ -1,0 +1,132 @@
+//! The `[janitor]` section, and how it and the flags become the library's options.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use winddown_app::{Failure, Loader, Section};
+use winddown_core::text::suggestion;
+use winddown_flink::{Site, SiteOptions, SweepOptions};
+
+use crate::cli::{Cli, Command, SiteArgs, SweepArgs};
+use crate::failure;
+
+pub(crate) type Config = winddown_app::Config<Settings>;
+
+#[derive(Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    zookeeper: Option<String>,
+    root: Option<String>,
+    storage: Option<String>,
+    flink_conf: Option<PathBuf>,
+    storage_connection: Option<String>,
+    znodes_only: bool,
+    grace: Duration,
+    max_clusters: usize,
+    exclusive_storage: bool,
+    backup_dir: Option<PathBuf>,
+    keep_backups: Duration,
+    pub(crate) every: Duration,
+    pub(crate) metrics: Option<String>,
+    session_ttl: Duration,
+}
+
+impl Section for Settings {
+    const NAME: &'static str = "janitor";
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let sweep = SweepOptions::new("", "");
+        Self {
+            zookeeper: None,
+            root: None,
+            storage: None,
+            flink_conf: None,
+            storage_connection: None,
+            znodes_only: false,
+            grace: sweep.grace,
+            max_clusters: sweep.max_clusters,
+            exclusive_storage: sweep.exclusive_storage,
+            backup_dir: None,
+            keep_backups: sweep.keep_backups,
+            every: Duration::from_secs(600),
+            metrics: None,
+            session_ttl: sweep.session_ttl,
+        }
+    }
+}
+
+pub(crate) fn loader(cli: &Cli) -> Loader<Settings> {
+    let loader = Loader::new(&cli.common).flag("store", cli.store.as_ref());
+    let (loader, sweep) = match &cli.command {
+        Command::Sweep { sweep, .. } => (loader, sweep),
+        Command::Run { sweep, every, metrics, session_ttl } => {
+            let loader = loader.flag("janitor.every", *every).flag("janitor.metrics", metrics.as_ref());
+            (loader.flag("janitor.session_ttl", *session_ttl), sweep)
+        }
+        _ => return loader,
+    };
+    loader
+        .flag("janitor.grace", sweep.grace)
+        .flag("janitor.max_clusters", sweep.max_clusters)
+        .flag("janitor.exclusive_storage", sweep.exclusive_storage.then_some(true))
+        .flag("janitor.backup_dir", sweep.backup_dir.as_ref())
+        .flag("janitor.keep_backups", sweep.keep_backups)
+}
+
+/// Layers the site's settings. Flink's file ranks below the other settings of its own layer, and so
+/// `--flink-conf` outranks a configured address.
+pub(crate) fn site_options(config: &Config, flags: &SiteArgs) -> Result<SiteOptions, Failure> {
+    let settings = config.section();
+    let file = flags.flink_conf.as_ref().or(settings.flink_conf.as_ref());
+    let mut options =
+        file.map(|file| SiteOptions::from_flink_conf(file)).transpose().map_err(failure)?.unwrap_or_default();
+    let layered = |flag: &Option<String>, setting: &Option<String>| {
+        flag.clone().or(setting.clone().filter(|_| flags.flink_conf.is_none()))
+    };
+    options.zookeeper = layered(&flags.zookeeper, &settings.zookeeper).unwrap_or(options.zookeeper);
+    options.root = layered(&flags.root, &settings.root).unwrap_or(options.root);
+    options.storage = layered(&flags.storage, &settings.storage).or(options.storage).map(absolute);
+    if options.zookeeper.is_empty() {
+        return Err(Failure::usage(match file {
+            Some(file) => format!("{} has no high-availability.zookeeper.quorum; pass --zookeeper", file.display()),
+            None => "say where ZooKeeper is, with --zookeeper HOSTS or --flink-conf FILE".to_owned(),
+        }));
+    }
+    if let Some(name) = flags.storage_connection.as_ref().or(settings.storage_connection.as_ref()) {
+        let hint = suggestion(name, config.connections().keys().map(String::as_str));
+        let unknown = || Failure::usage(format!("the configuration has no connection `{name}`{hint}"));
+        options.storage_connection = Some(config.connections().get(name).ok_or_else(unknown)?.clone());
+    }
+    Ok(options)
+}
+
+/// Makes a relative path absolute, and leaves a URI as it is.
+pub(crate) fn absolute(storage: String) -> String {
+    let path = (!storage.contains(':')).then(|| std::path::absolute(&storage).ok()).flatten();
+    path.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or(storage)
+}
+
+pub(crate) fn site_to_sweep(config: &Config, flags: &SweepArgs) -> Result<Site, Failure> {
+    let mut options = site_options(config, &flags.site)?;
+    if flags.znodes_only || (config.section().znodes_only && flags.site.storage.is_none()) {
+        options.storage = None;
+    } else if options.storage.is_none() {
+        return Err(Failure::usage("a sweep needs Flink's storage directory: pass --storage URI, or --znodes-only"));
+    }
+    Site::new(&options).map_err(failure)
+}
+
+pub(crate) fn sweep_options(config: &Config) -> SweepOptions {
+    let settings = config.section();
+    let backups = settings.backup_dir.clone().unwrap_or_else(|| config.state_dir().join("backups"));
+    let mut options = SweepOptions::new(config.host(), backups);
+    options.grace = settings.grace;
+    options.max_clusters = settings.max_clusters;
+    options.exclusive_storage = settings.exclusive_storage;
+    options.keep_backups = settings.keep_backups;
+    options.session_ttl = settings.session_ttl;
+    options
+}

@@ -1,0 +1,90 @@
+//! `manifest.json`: all of a backup but the contents of its files.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::layout::FileRole;
+use crate::paths;
+use crate::snapshot::Ownership;
+use crate::zookeeper::AclEntry;
+
+pub(super) const MANIFEST: &str = "manifest.json";
+/// The folder that mirrors the storage directory.
+pub(super) const FILES: &str = "files";
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct Manifest {
+    pub(super) format: u32,
+    pub(super) created: String,
+    pub(super) zookeeper: String,
+    pub(super) root: String,
+    pub(super) root_acl: Vec<AclEntry>,
+    pub(super) storage: Option<String>,
+    /// Each distinct ACL once.
+    pub(super) acls: Vec<Vec<AclEntry>>,
+    pub(super) clusters: Vec<SavedCluster>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct SavedCluster {
+    pub(super) id: String,
+    /// It holds only finished jobs' empty nodes, which can go back even while the cluster runs.
+    pub(super) only_litter: bool,
+    pub(super) znodes: Vec<SavedNode>,
+    /// Those that were removed, and those that hold them. Parents come first.
+    pub(super) directories: Vec<SavedDirectory>,
+    pub(super) files: Vec<SavedFile>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct SavedNode {
+    /// Below the cluster's own node.
+    pub(super) path: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "encode", deserialize_with = "decode")]
+    pub(super) data: Vec<u8>,
+    /// An index into [`Manifest::acls`].
+    pub(super) acl: usize,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct SavedDirectory {
+    pub(super) path: String,
+    pub(super) ownership: Option<Ownership>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub(super) struct SavedFile {
+    pub(super) path: String,
+    pub(super) size: u64,
+    pub(super) sha256: String,
+    pub(super) ownership: Option<Ownership>,
+    /// It is a result that was newer than its job's znodes.
+    pub(super) is_proof: bool,
+}
+
+impl Manifest {
+    /// The first path that no sweep could have written. A restore must not be led elsewhere.
+    pub(super) fn stray_path(&self) -> Option<&str> {
+        self.clusters.iter().find_map(|cluster| {
+            let is_misplaced = |path: &str| !paths::is_plain(&paths::join(&cluster.id, path));
+            let mut nodes =
+                cluster.znodes.iter().filter(|node| is_misplaced(&node.path) || node.acl >= self.acls.len());
+            let mut directories = cluster.directories.iter().filter(|saved| !paths::is_plain(&saved.path));
+            let mut files = cluster
+                .files
+                .iter()
+                .filter(|saved| !paths::is_plain(&saved.path) || FileRole::of(&saved.path, &cluster.id).is_none());
+            let stray = nodes.next().map(|node| &node.path).or(directories.next().map(|saved| &saved.path));
+            stray.or(files.next().map(|saved| &saved.path)).map(String::as_str)
+        })
+    }
+}
+
+fn encode<S: Serializer>(data: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&STANDARD.encode(data))
+}
+
+fn decode<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+}

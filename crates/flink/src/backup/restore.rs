@@ -1,0 +1,199 @@
+//! Puts a backup back: files first, then znodes, and nothing over anything.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use winddown_core::text::suggestion;
+
+use super::failure;
+use super::manifest::{FILES, MANIFEST, Manifest, SavedCluster, SavedFile};
+use crate::error::{Error, Result};
+use crate::layout::FileRole;
+use crate::snapshot::{Znode, Znodes};
+use crate::sweep::NO_CLUSTER;
+use crate::zookeeper::{NewNode, Tree, Written};
+use crate::{Amount, Remark, Site, paths, record};
+
+/// The coarsest clock of any storage: S3's.
+const CLOCK_TICK: Duration = Duration::from_secs(1);
+
+/// What one sweep removed.
+pub struct Backup {
+    folder: PathBuf,
+    manifest: Manifest,
+}
+
+/// What a restore did.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct RestoreReport {
+    /// The znodes and files that were put back, by cluster. What was there already is not counted.
+    pub restored: BTreeMap<String, Amount>,
+    /// Clusters that were left as they are, or whose restore failed and can be run again.
+    pub failed: Vec<Remark>,
+    /// What may keep Flink from using what was restored.
+    pub warnings: Vec<String>,
+}
+
+impl Backup {
+    /// Reads a backup's folder, keeping only `cluster` if one is named.
+    pub fn open(folder: &Path, cluster: Option<&str>) -> Result<Self> {
+        let path = folder.join(MANIFEST);
+        let refuse = |why: String| Error::Input(format!("{} {why}", path.display()));
+        let bytes =
+            std::fs::read(&path).map_err(|cause| refuse(format!("cannot be read, so this is no backup: {cause}")))?;
+        let mut manifest: Manifest = record::parse(&bytes).map_err(refuse)?;
+        if let Some(stray) = manifest.stray_path() {
+            return Err(refuse(format!("is damaged: no sweep saves `{stray}`")));
+        }
+        if let Some(id) = cluster.map(paths::normalise) {
+            let hint = suggestion(&id, manifest.clusters.iter().map(|saved| saved.id.as_str()));
+            manifest.clusters.retain(|saved| paths::normalise(&saved.id) == id);
+            if manifest.clusters.is_empty() {
+                return Err(refuse(format!("has no cluster `{id}`{hint}")));
+            }
+        }
+        Ok(Self { folder: folder.to_owned(), manifest })
+    }
+
+    /// The root that it was taken from.
+    pub fn root(&self) -> &str {
+        &self.manifest.root
+    }
+
+    /// The storage directory that it was taken from, if it holds anything of it.
+    pub fn storage(&self) -> Option<&str> {
+        let holds_entries = |saved: &SavedCluster| !saved.files.is_empty() || !saved.directories.is_empty();
+        self.manifest.storage.as_deref().filter(|_| self.manifest.clusters.iter().any(holds_entries))
+    }
+
+    /// What it holds of each cluster.
+    pub fn contents(&self) -> impl Iterator<Item = (&str, Amount)> {
+        self.manifest.clusters.iter().map(|saved| {
+            let amount = amount(saved.znodes.len(), saved.files.iter());
+            (saved.id.as_str(), Amount { directories: saved.directories.len(), ..amount })
+        })
+    }
+
+    /// Puts back what is missing. A cluster is left as it is if it is live, or if any of its znodes
+    /// or files exists with other contents.
+    pub async fn restore(&self, site: &Site) -> Result<RestoreReport> {
+        let tree = site.connect().await?;
+        let mut report = RestoreReport::default();
+        if let Some((was, is)) = self.storage().zip(site.location.as_ref()).filter(|(was, is)| *was != is.to_string()) {
+            report.warnings.push(format!("the files go to {is}, but the znodes still point into {was}"));
+        }
+        for saved in &self.manifest.clusters {
+            match self.restore_cluster(site, &tree, saved).await {
+                Ok(amount) => drop(report.restored.insert(saved.id.clone(), amount)),
+                Err(error) if tree.is_closed() => return Err(error),
+                Err(error) => report.failed.push(Remark::new(&saved.id, error)),
+            }
+        }
+        Ok(report)
+    }
+
+    async fn restore_cluster(&self, site: &Site, tree: &Tree, saved: &SavedCluster) -> Result<Amount> {
+        self.missing_nodes(tree, saved).await?;
+        let files = self.missing_files(site, saved).await?;
+        for directory in &saved.directories {
+            site.storage()?.create_directory(&directory.path, directory.ownership).await?;
+        }
+        for file in &files {
+            site.storage()?.create(&file.path, self.read(file).await?, file.ownership).await?;
+        }
+        // A result counts only if it is not older than its job's znodes. Both keep their meaning:
+        // one that proved nothing stays older, and one that did is made newer.
+        let is_result = |file: &SavedFile| matches!(FileRole::of(&file.path, &saved.id), Some(FileRole::Result { .. }));
+        if !saved.znodes.is_empty() && files.iter().any(|file| is_result(file) && !file.is_proof) {
+            tokio::time::sleep(CLOCK_TICK).await;
+        }
+        let nodes = self.missing_nodes(tree, saved).await?;
+        if !nodes.is_empty() {
+            tree.create_root(&self.manifest.root_acl).await?;
+        }
+        if tree.create(&nodes).await? == Written::Interrupted {
+            return Err(Error::ZooKeeper("the cluster changed during the restore; run it again".to_owned()));
+        }
+        if saved.files.iter().any(|file| file.is_proof) && !nodes.is_empty() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            for file in files.iter().filter(|file| file.is_proof) {
+                site.storage()?.touch(&file.path, self.read(file).await?).await?;
+            }
+        }
+        Ok(amount(nodes.len(), files.into_iter()))
+    }
+
+    async fn missing_nodes<'a>(&'a self, tree: &Tree, saved: &'a SavedCluster) -> Result<Vec<NewNode<'a>>> {
+        if saved.id == NO_CLUSTER {
+            return Ok(Vec::new());
+        }
+        let present: Znodes = tree.read(&saved.id, Vec::new()).await?;
+        if !saved.only_litter && present.values().any(Znode::is_ephemeral) {
+            return Err(Error::Input("it is live; stop its JobManagers first".to_owned()));
+        }
+        let mut missing: BTreeMap<String, NewNode<'a>> = BTreeMap::new();
+        for node in &saved.znodes {
+            let (path, acl) = (paths::join(&saved.id, &node.path), self.manifest.acls[node.acl].as_slice());
+            match present.get(&node.path) {
+                Some(there) if there.data == node.data && there.unreadable.is_none() => {}
+                Some(_) => {
+                    return Err(Error::Input(format!(
+                        "the znode {path} exists with other data; nothing is overwritten"
+                    )));
+                }
+                None => {
+                    // Parents that the sweep left may have gone since. They take after their child.
+                    for parent in paths::ancestors(&path) {
+                        let exists = match paths::below(&saved.id, parent) {
+                            _ if missing.contains_key(parent) => break,
+                            Some(inside) => present.contains_key(inside),
+                            None => tree.identity(parent).await?.is_some(),
+                        };
+                        missing.extend(
+                            (!exists).then(|| (parent.to_owned(), NewNode { path: parent.to_owned(), data: &[], acl })),
+                        );
+                    }
+                    missing.insert(path.clone(), NewNode { path, data: &node.data, acl });
+                }
+            }
+        }
+        Ok(missing.into_values().collect())
+    }
+
+    /// Checks every file on both sides, before anything is written.
+    async fn missing_files<'a>(&self, site: &Site, saved: &'a SavedCluster) -> Result<Vec<&'a SavedFile>> {
+        let mut missing = Vec::new();
+        for file in &saved.files {
+            let contents = self.read(file).await?;
+            match site.storage()?.read(&file.path).await? {
+                None => missing.push(file),
+                Some(there) if there == contents => {}
+                Some(_) => {
+                    return Err(Error::Input(format!(
+                        "{} exists with other contents; nothing is overwritten",
+                        file.path
+                    )));
+                }
+            }
+        }
+        Ok(missing)
+    }
+
+    async fn read(&self, file: &SavedFile) -> Result<Bytes> {
+        let path = self.folder.join(FILES).join(&file.path);
+        let contents = tokio::fs::read(&path).await.map_err(|cause| failure("read", &path, cause))?;
+        if hex::encode(Sha256::digest(&contents)) != file.sha256 {
+            return Err(failure("use", &path, "it does not match its checksum"));
+        }
+        Ok(contents.into())
+    }
+}
+
+fn amount<'a>(znodes: usize, files: impl Iterator<Item = &'a SavedFile>) -> Amount {
+    Amount { znodes, ..files.map(|file| Amount { files: 1, bytes: file.size, ..Amount::default() }).sum() }
+}

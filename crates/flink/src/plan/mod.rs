@@ -1,0 +1,216 @@
+//! What a verdict allows a sweep to remove. Like the verdict, it is a pure function of one look.
+
+mod fingerprint;
+pub(crate) mod site;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) use fingerprint::{Evidence, Fingerprint};
+
+use crate::layout::{FileRole, NodeRole, Owner};
+use crate::paths;
+use crate::snapshot::{Cluster, Entry, EntryKind};
+use crate::verdict::{Job, Judgement, Launches, Standing, Verdict};
+
+/// What the operator has said about a cluster.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Consent {
+    pub(crate) retire: bool,
+    pub(crate) exclusive_storage: bool,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+pub(crate) enum Scope {
+    /// All of a cluster.
+    Cluster,
+    /// A job that has ended, beside others that have not.
+    Job(Owner),
+    /// A finished job's empty nodes, which can go even while the cluster runs.
+    Litter(Owner),
+    /// Files whose znodes an interrupted sweep removed. They have had their grace period.
+    Leftovers,
+    /// A file at the top of the storage directory that nothing points to.
+    Loose,
+}
+
+/// Znodes that go in one multi, parents first.
+#[derive(Clone, Debug)]
+pub(crate) struct Group {
+    pub(crate) nodes: Vec<String>,
+    /// Whether they may go only while no JobManager is there.
+    pub(crate) needs_vacancy: bool,
+}
+
+/// Something that can go, once it has stayed unchanged for the grace period.
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    pub(crate) scope: Scope,
+    pub(crate) fingerprint: Fingerprint,
+    /// In the order of removal.
+    pub(crate) groups: Vec<Group>,
+    /// Files and directories.
+    pub(crate) entries: Vec<String>,
+}
+
+impl Candidate {
+    pub(crate) fn nodes(&self) -> impl Iterator<Item = &String> {
+        self.groups.iter().flat_map(|group| &group.nodes)
+    }
+}
+
+pub(crate) fn candidates(cluster: &Cluster, judgement: &Judgement, consent: Consent) -> Vec<Candidate> {
+    if judgement.objection().is_some() {
+        return Vec::new();
+    }
+    let planner = Planner { cluster, judgement };
+    let has_znodes = !cluster.znodes.is_empty();
+    let mut candidates = match judgement.verdict {
+        Verdict::Live if consent.retire => Vec::new(),
+        Verdict::Live => planner.litter(),
+        Verdict::Unknown if has_znodes => Vec::new(),
+        _ if consent.retire => vec![planner.whole(true)],
+        Verdict::Finished if has_znodes => vec![planner.whole(false)],
+        Verdict::Finished if consent.exclusive_storage => vec![planner.whole(false)],
+        Verdict::Recoverable => [planner.litter(), planner.ended_jobs()].concat(),
+        Verdict::Finished | Verdict::Unknown => Vec::new(),
+    };
+    // Without znodes, a directory that may be waiting for checkpoints is no cluster's to retire.
+    if judgement.verdict == Verdict::Unknown && !cluster.known_entries().any(|(_, entry, _)| entry.is_file()) {
+        candidates.clear();
+    }
+    if judgement.verdict == Verdict::Recoverable || !has_znodes {
+        candidates.push(planner.leftovers());
+    }
+    candidates.retain(|candidate| !candidate.entries.is_empty() || candidate.nodes().next().is_some());
+    candidates
+}
+
+struct Planner<'a> {
+    cluster: &'a Cluster,
+    judgement: &'a Judgement,
+}
+
+impl Planner<'_> {
+    fn whole(&self, retire: bool) -> Candidate {
+        let mut groups: Vec<Group> = self.judgement.jobs.values().map(group_of).collect();
+        groups.sort_by_key(|group| group.needs_vacancy);
+        let skeleton = self.cluster.znodes.keys().filter(|path| NodeRole::of(path) == Some(NodeRole::Skeleton));
+        groups.push(Group { nodes: skeleton.cloned().collect(), needs_vacancy: true });
+        let launches = Launches::of(self.cluster);
+        let entries = self.select(|path, entry, role| match role {
+            _ if retire => true,
+            FileRole::Result { dirty, .. } => dirty && entry.states_an_end,
+            FileRole::Launch => launches.is_superseded(path),
+            _ => true,
+        });
+        Candidate { scope: Scope::Cluster, fingerprint: Fingerprint::of_cluster(self.cluster), groups, entries }
+    }
+
+    fn litter(&self) -> Vec<Candidate> {
+        let is_live = self.judgement.verdict == Verdict::Live;
+        let ephemerals = self.cluster.znodes.iter().filter(|(_, node)| node.is_ephemeral());
+        let occupied: BTreeSet<&str> =
+            ephemerals.flat_map(|(path, _)| paths::ancestors(path).chain([path.as_str()])).collect();
+        let mut candidates = Vec::new();
+        for (owner, job) in &self.judgement.jobs {
+            // In a live cluster, an empty parent of checkpoints belongs to a job that is starting.
+            let may_be_starting = is_live && job.has(|role| matches!(role, NodeRole::Checkpoints(_)));
+            let goes = |role: NodeRole| match job.standing() {
+                Standing::Litter => !may_be_starting,
+                Standing::Ended => is_live && matches!(role, NodeRole::Election(_)),
+                Standing::Recoverable => false,
+            };
+            let mut evidence = Evidence::about(&self.cluster.id);
+            let mut nodes = Vec::new();
+            for (path, _) in job.nodes.iter().filter(|(path, role)| goes(*role) && !occupied.contains(path.as_str())) {
+                self.cluster.znodes.get(path).into_iter().for_each(|node| evidence.node(path, node));
+                nodes.push(path.clone());
+            }
+            let groups = vec![Group { nodes, needs_vacancy: false }];
+            let fingerprint = evidence.finish();
+            candidates.push(Candidate { scope: Scope::Litter(*owner), fingerprint, groups, entries: Vec::new() });
+        }
+        candidates
+    }
+
+    fn ended_jobs(&self) -> Vec<Candidate> {
+        let jobs = &self.judgement.jobs;
+        let recoverable = || jobs.iter().filter(|(_, job)| job.standing() == Standing::Recoverable);
+        // A restored application runs again any job of its own that has lost its result.
+        if recoverable().any(|(owner, _)| matches!(owner, Owner::Application(_))) {
+            return Vec::new();
+        }
+        let needed: BTreeSet<&str> = recoverable().flat_map(|(_, job)| files_of(job)).collect();
+        let ended: BTreeMap<Owner, &Job> =
+            jobs.iter().filter(|(_, job)| job.standing() == Standing::Ended).map(|(id, job)| (*id, job)).collect();
+        let mut entries: BTreeMap<Owner, Vec<String>> = ended.keys().map(|owner| (*owner, Vec::new())).collect();
+        let owners: BTreeMap<&str, Owner> =
+            ended.iter().flat_map(|(owner, job)| files_of(job).map(|file| (file, *owner))).collect();
+        let owner_of = |path: &str, role: FileRole| role.owner().or_else(|| owners.get(path).copied());
+        let selected = self.select(|path, entry, role| {
+            let stays = matches!(role, FileRole::Result { dirty, .. } if !(dirty && entry.states_an_end));
+            !stays && !needed.contains(path) && owner_of(path, role).is_some_and(|owner| ended.contains_key(&owner))
+        });
+        for path in selected {
+            if let Some(owner) = FileRole::of(&path, &self.cluster.id).and_then(|role| owner_of(&path, role)) {
+                entries.entry(owner).or_default().push(path);
+            }
+        }
+        // The mark covers the whole cluster, so a JobManager that came and went starts it again.
+        let whole = Fingerprint::of_cluster(self.cluster);
+        let candidate = |((owner, job), entries): ((&Owner, &&Job), Vec<String>)| {
+            let mut evidence = Evidence::about(whole.as_str());
+            evidence.text(&owner.to_string());
+            Candidate {
+                scope: Scope::Job(*owner),
+                fingerprint: evidence.finish(),
+                groups: vec![group_of(job)],
+                entries,
+            }
+        };
+        ended.iter().zip(entries.into_values()).map(candidate).collect()
+    }
+
+    fn leftovers(&self) -> Candidate {
+        let jobs = &self.judgement.jobs;
+        let needed: BTreeSet<&str> = jobs.values().flat_map(files_of).collect();
+        let entries = self.select(|path, entry, role| {
+            let is_unowned = match role {
+                _ if self.cluster.znodes.is_empty() => true,
+                FileRole::Handle => !needed.contains(path),
+                FileRole::Result { dirty: false, .. } => false,
+                _ => role.owner().is_some_and(|owner| !jobs.contains_key(&owner)),
+            };
+            entry.condemned && is_unowned
+        });
+        let fingerprint = Evidence::about(&self.cluster.id).finish();
+        Candidate { scope: Scope::Leftovers, fingerprint, groups: Vec::new(), entries }
+    }
+
+    /// The HA files that `goes` picks, and those of its directories that they leave empty.
+    fn select(&self, goes: impl Fn(&str, &Entry, FileRole) -> bool) -> Vec<String> {
+        let mut occupied = BTreeSet::new();
+        let mut selected = Vec::new();
+        for (path, entry) in self.cluster.entries.iter().rev() {
+            let is_picked = self.cluster.role_of(path, entry).is_some_and(|role| goes(path, entry, role));
+            if !is_picked || entry.borrowed || occupied.contains(path.as_str()) {
+                occupied.extend(paths::ancestors(path));
+            } else if entry.kind != EntryKind::Prefix {
+                selected.push(path.clone());
+            }
+        }
+        selected
+    }
+}
+
+fn group_of(job: &Job) -> Group {
+    let nodes = job.nodes.iter().map(|(path, _)| path.clone()).collect();
+    let only_elections = !job.has(|role| !matches!(role, NodeRole::Election(_)));
+    Group { nodes, needs_vacancy: !only_elections }
+}
+
+fn files_of(job: &Job) -> impl Iterator<Item = &str> {
+    job.handles.iter().filter_map(|handle| handle.file.as_deref())
+}

@@ -1,0 +1,182 @@
+//! The read-only report on a site.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use crate::clock::{self, Millis};
+use crate::error::Result;
+use crate::layout::{self, FileRole, Owner};
+use crate::plan::site::Fit;
+use crate::snapshot::{Cluster, EntryKind, Snapshot};
+use crate::verdict::{Job, Judgement, Standing, Verdict};
+use crate::{Site, handle, paths, telemetry};
+
+/// A checkpoint's file lists all of its state. One past this size is not read for its path.
+const MAX_CHECKPOINT_BYTES: u64 = 32 << 20;
+
+/// What a scan found.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ScanReport {
+    /// Flink's root znode.
+    pub root: String,
+    /// The storage directory, if one was given.
+    pub storage: Option<String>,
+    /// Every cluster that has znodes or a directory, by id.
+    pub clusters: Vec<ClusterReport>,
+    /// HA files at the top of the storage directory that no cluster points to.
+    pub unreferenced_files: Vec<String>,
+    /// What suggests that the root or the storage directory is not the right one.
+    pub warnings: Vec<String>,
+}
+
+/// One cluster of a [`ScanReport`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ClusterReport {
+    /// Its `high-availability.cluster-id`.
+    pub id: String,
+    /// What may be done with it.
+    pub verdict: Verdict,
+    /// Why.
+    pub reason: String,
+    /// Its jobs and applications that have znodes.
+    pub jobs: Vec<JobReport>,
+    /// Its znodes, its own included.
+    pub znodes: usize,
+    /// The files in its directories, and those elsewhere that it points to.
+    pub files: usize,
+    /// The size of those files.
+    pub bytes: u64,
+    /// Handles whose file is missing.
+    pub dangling_pointers: Vec<String>,
+    /// HA files in its directory that no handle points to.
+    pub unreferenced_files: Vec<String>,
+    /// All that is unreadable, unrecognised or out of place.
+    pub warnings: Vec<String>,
+}
+
+/// One job or application of a [`ClusterReport`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct JobReport {
+    /// 32 hexadecimal digits.
+    pub id: String,
+    /// `job` or `application`.
+    pub kind: &'static str,
+    /// Whether it has state and no proof that it has ended.
+    pub recoverable: bool,
+    /// Its newest checkpoint.
+    pub last_checkpoint: Option<CheckpointReport>,
+}
+
+/// The newest checkpoint of a [`JobReport`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointReport {
+    /// Its number.
+    pub id: u64,
+    /// When it was completed, in RFC 3339.
+    pub time: String,
+    /// Its directory, to start a job from. It is looked up only in a cluster that is not live.
+    pub path: Option<String>,
+}
+
+impl Site {
+    /// Gives every cluster its verdict. It changes nothing.
+    pub async fn scan(&self) -> Result<ScanReport> {
+        let tree = self.connect().await?;
+        let began = clock::now();
+        let snapshot = self.look(&tree).await?;
+        let judgements = judge_all(&snapshot);
+        let mut clusters = Vec::new();
+        for (cluster, judgement) in snapshot.clusters.values().zip(&judgements) {
+            clusters.push(self.describe(cluster, judgement, began).await);
+        }
+        Ok(ScanReport {
+            root: self.root(),
+            storage: self.location.as_ref().map(ToString::to_string),
+            clusters,
+            unreferenced_files: snapshot.loose.keys().filter(|path| layout::is_handle_file(path)).cloned().collect(),
+            warnings: self.warnings(&snapshot, &Fit::of(&snapshot)),
+        })
+    }
+
+    pub(crate) fn warnings(&self, snapshot: &Snapshot, fit: &Fit) -> Vec<String> {
+        let links = snapshot.loose.iter().filter(|(_, entry)| entry.kind == EntryKind::Link);
+        let links = links.map(|(path, _)| format!("{path} is a symlink or a special file, which is never followed"));
+        fit.warning(snapshot, &self.root()).into_iter().chain(links).collect()
+    }
+
+    async fn describe(&self, cluster: &Cluster, judgement: &Judgement, began: Millis) -> ClusterReport {
+        let mut jobs = Vec::new();
+        for (owner, job) in &judgement.jobs {
+            jobs.push(self.describe_job(cluster, judgement, *owner, job).await);
+        }
+        let handles = || judgement.jobs.values().flat_map(|job| &job.handles);
+        let dangling_pointers = handles().filter_map(|handle| {
+            let file = handle.file.as_ref().filter(|file| !cluster.entries.contains_key(*file))?;
+            // A running job may have written both since the files were listed.
+            let is_new = judgement.verdict == Verdict::Live && cluster.znodes.get(&handle.node)?.modified >= began;
+            (!is_new).then(|| format!("{} -> {file}", paths::join(&cluster.id, &handle.node)))
+        });
+        let targets: BTreeSet<String> = cluster.targets(self.location.as_ref());
+        let unreferenced = cluster
+            .known_entries()
+            .filter(|(path, entry, role)| *role == FileRole::Handle && !entry.borrowed && !targets.contains(*path));
+        let files = || cluster.entries.values().filter(|entry| entry.is_file());
+        ClusterReport {
+            id: cluster.id.clone(),
+            verdict: judgement.verdict,
+            reason: judgement.reason.clone(),
+            jobs,
+            znodes: cluster.znodes.len(),
+            files: files().count(),
+            bytes: files().map(|entry| entry.size).sum(),
+            dangling_pointers: dangling_pointers.collect(),
+            unreferenced_files: unreferenced.map(|(path, ..)| path.to_owned()).collect(),
+            warnings: [&judgement.doubts[..], &judgement.hazards, &judgement.notes].concat(),
+        }
+    }
+
+    pub(crate) async fn describe_job(
+        &self,
+        cluster: &Cluster,
+        judgement: &Judgement,
+        owner: Owner,
+        job: &Job,
+    ) -> JobReport {
+        let mut last_checkpoint = None;
+        if let Some((id, handle)) = job.checkpoints().max_by_key(|(id, _)| *id) {
+            let time = clock::format(cluster.znodes.get(&handle.node).map_or(0, |node| node.modified));
+            let is_small =
+                |file: &&String| cluster.entries.get(*file).is_some_and(|entry| entry.size <= MAX_CHECKPOINT_BYTES);
+            let path = match handle.file.as_ref().filter(is_small) {
+                Some(file) if judgement.verdict != Verdict::Live => self.checkpoint_path(file, id).await,
+                _ => None,
+            };
+            last_checkpoint = Some(CheckpointReport { id, time, path });
+        }
+        JobReport {
+            id: owner.id(),
+            kind: owner.kind(),
+            recoverable: job.standing() == Standing::Recoverable,
+            last_checkpoint,
+        }
+    }
+
+    /// The path is a courtesy, so a file that cannot be read fails nothing.
+    async fn checkpoint_path(&self, file: &str, id: u64) -> Option<String> {
+        let contents = self.storage().ok()?.read(file).await.ok()??;
+        handle::checkpoint_directory(&contents, id).map(str::to_owned)
+    }
+}
+
+/// The judgement of each cluster, in the snapshot's order.
+pub(crate) fn judge_all(snapshot: &Snapshot) -> Vec<Judgement> {
+    let judgements: Vec<_> =
+        snapshot.clusters.values().map(|cluster| Judgement::of(cluster, &snapshot.context)).collect();
+    telemetry::record_verdicts(&judgements);
+    judgements
+}

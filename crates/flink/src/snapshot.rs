@@ -1,0 +1,210 @@
+//! What ZooKeeper and the storage directory held at one look, sorted by cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::Millis;
+use crate::layout::{self, FileRole, RESULT_STORES};
+use crate::location::Location;
+use crate::{handle, paths};
+
+/// Znodes by path. A parent sorts before its children.
+pub(crate) type Znodes = BTreeMap<String, Znode>;
+/// Files and directories by their path below the storage directory.
+pub(crate) type Entries = BTreeMap<String, Entry>;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Znode {
+    pub(crate) data: Vec<u8>,
+    /// Why its data or its children are not known.
+    pub(crate) unreadable: Option<&'static str>,
+    /// The session that owns an ephemeral node, else 0.
+    pub(crate) session: i64,
+    pub(crate) czxid: i64,
+    pub(crate) mzxid: i64,
+    pub(crate) pzxid: i64,
+    pub(crate) modified: Millis,
+    pub(crate) version: i32,
+    pub(crate) acl_version: i32,
+    /// `cversion` plus the number of children, which a new child raises and a deleted one does not.
+    pub(crate) growth: i64,
+}
+
+impl Znode {
+    pub(crate) fn is_ephemeral(&self) -> bool {
+        self.session != 0
+    }
+
+    /// Curator writes its host's address into a node that is given no data.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.data.is_empty() || str::from_utf8(&self.data).is_ok_and(|text| text.parse::<std::net::IpAddr>().is_ok())
+    }
+
+    /// Whether this is the node that `earlier` was, with no change but the loss of children.
+    pub(crate) fn continues(&self, earlier: &Self) -> bool {
+        let identity = |node: &Self| (node.czxid, node.mzxid, node.acl_version, node.growth);
+        identity(self) == identity(earlier)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+pub(crate) enum EntryKind {
+    #[default]
+    File,
+    Directory,
+    /// An object store's directory, which goes with its last object.
+    Prefix,
+    /// A directory that Flink's configuration names for checkpoints or savepoints.
+    Reserved,
+    /// A symlink, a device or anything else that is neither followed nor removed.
+    Link,
+}
+
+/// Who may use a local file, so that Flink still can after root has restored it.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub(crate) struct Ownership {
+    pub(crate) mode: u32,
+    pub(crate) uid: u32,
+    pub(crate) gid: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entry {
+    pub(crate) kind: EntryKind,
+    pub(crate) size: u64,
+    pub(crate) modified: Option<Millis>,
+    pub(crate) ownership: Option<Ownership>,
+    /// It is a well-formed result that says its job or application has ended.
+    pub(crate) states_an_end: bool,
+    /// A handle of another cluster points to it.
+    pub(crate) borrowed: bool,
+    /// An earlier sweep began to remove it.
+    pub(crate) condemned: bool,
+}
+
+impl Entry {
+    pub(crate) fn of_kind(kind: EntryKind) -> Self {
+        Self { kind, ..Self::default() }
+    }
+
+    pub(crate) fn is_file(&self) -> bool {
+        self.kind == EntryKind::File
+    }
+
+    pub(crate) fn is_directory(&self) -> bool {
+        matches!(self.kind, EntryKind::Directory | EntryKind::Prefix)
+    }
+
+    pub(crate) fn is_same_file(&self, other: &Self) -> bool {
+        self.is_file() && other.is_file() && (self.size, self.modified) == (other.size, other.modified)
+    }
+}
+
+/// Everything under one cluster id.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cluster {
+    pub(crate) id: String,
+    /// By path below the cluster's own node, which is the empty path.
+    pub(crate) znodes: Znodes,
+    /// What is in its directories, and the files at the top that its handles point to.
+    pub(crate) entries: Entries,
+}
+
+impl Cluster {
+    pub(crate) fn is_live(&self) -> bool {
+        self.znodes.values().any(Znode::is_ephemeral)
+    }
+
+    /// Whether its znodes are Flink's beyond doubt. A TaskManager makes only `leader`, but then the
+    /// cluster's directory bears it out.
+    pub(crate) fn is_flinks(&self) -> bool {
+        self.znodes.keys().any(|path| layout::is_distinctive(path))
+            || (self.znodes.contains_key("leader") && self.known_entries().next().is_some())
+    }
+
+    /// The role of an entry, unless its name or its kind is not one of Flink's.
+    pub(crate) fn role_of(&self, path: &str, entry: &Entry) -> Option<FileRole> {
+        FileRole::of(path, &self.id)
+            .filter(|role| if role.is_directory() { entry.is_directory() } else { entry.is_file() })
+    }
+
+    /// The entries that are Flink's HA data.
+    pub(crate) fn known_entries(&self) -> impl Iterator<Item = (&str, &Entry, FileRole)> {
+        self.entries.iter().filter_map(|(path, entry)| Some((path.as_str(), entry, self.role_of(path, entry)?)))
+    }
+
+    /// The URIs in its handles, wherever they sit: a handle under an unknown name counts too.
+    pub(crate) fn pointers(&self) -> impl Iterator<Item = &str> {
+        self.znodes.values().filter_map(|node| handle::pointer(&node.data))
+    }
+
+    /// The files in `storage` that it points to.
+    pub(crate) fn targets(&self, storage: Option<&Location>) -> BTreeSet<String> {
+        self.pointers().filter_map(|uri| storage?.resolve(uri)).collect()
+    }
+}
+
+/// What a verdict needs to know beyond the cluster itself.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Context {
+    pub(crate) storage: Option<Location>,
+    /// Some cluster under the root is unmistakably Flink's.
+    pub(crate) root_is_flinks: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Snapshot {
+    pub(crate) context: Context,
+    pub(crate) root_exists: bool,
+    pub(crate) clusters: BTreeMap<String, Cluster>,
+    /// What lies in no cluster's directory and has no pointer to it.
+    pub(crate) loose: Entries,
+}
+
+impl Snapshot {
+    /// Sorts the znodes below the root and the entries below the storage directory by cluster.
+    pub(crate) fn assemble(znodes: Znodes, entries: Entries, storage: Option<Location>, nested: Option<&str>) -> Self {
+        let mut snapshot = Self { root_exists: znodes.contains_key(""), ..Self::default() };
+        snapshot.context.storage = storage;
+        for (path, node) in znodes {
+            if let Some((id, rest)) = layout::split_cluster(&path, nested) {
+                snapshot.cluster(id).znodes.insert(rest.to_owned(), node);
+            }
+        }
+        let mut pointing: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        for cluster in snapshot.clusters.values() {
+            for target in cluster.targets(snapshot.context.storage.as_ref()) {
+                pointing.entry(target).or_default().push(cluster.id.clone());
+            }
+        }
+        for (path, entry) in entries {
+            let pointing = pointing.get(&path).map_or(&[][..], Vec::as_slice);
+            let homes: Vec<String> = match snapshot.home_of(&path, &entry, nested) {
+                Some(id) => vec![id.to_owned()],
+                None => pointing.to_vec(),
+            };
+            for id in &homes {
+                let borrowed = pointing.iter().any(|other| other != id);
+                snapshot.cluster(id).entries.insert(path.clone(), Entry { borrowed, ..entry.clone() });
+            }
+            if homes.is_empty() {
+                snapshot.loose.insert(path, entry);
+            }
+        }
+        snapshot.context.root_is_flinks = snapshot.clusters.values().any(Cluster::is_flinks);
+        snapshot
+    }
+
+    /// The cluster of this id, which starts empty.
+    pub(crate) fn cluster(&mut self, id: &str) -> &mut Cluster {
+        self.clusters.entry(id.to_owned()).or_insert_with(|| Cluster { id: id.to_owned(), ..Cluster::default() })
+    }
+
+    fn home_of<'a>(&self, path: &'a str, entry: &Entry, nested: Option<&str>) -> Option<&'a str> {
+        let inner = RESULT_STORES.iter().find_map(|store| paths::below(store, path)).unwrap_or(path);
+        let (id, rest) = layout::split_cluster(inner, nested)?;
+        let is_stray = rest.is_empty() && (entry.is_file() || layout::is_handle_file(id));
+        (!is_stray).then_some(id)
+    }
+}

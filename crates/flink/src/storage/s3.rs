@@ -1,0 +1,155 @@
+//! A storage directory in S3, or a server that speaks its protocol.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::stream::{BoxStream, StreamExt, TryStreamExt};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use serde::Deserialize;
+use winddown_core::async_trait;
+
+use super::{Storage, failure};
+use crate::error::{Error, Result};
+use crate::location::Location;
+use crate::snapshot::{Entries, Entry, EntryKind, Ownership};
+use crate::{layout, paths};
+
+/// How to reach S3. What is not set here comes from the standard `AWS_*` variables.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct S3Options {
+    /// The server's URL, for anything but AWS itself.
+    pub(crate) endpoint: Option<String>,
+    /// The bucket's region.
+    pub(crate) region: Option<String>,
+    /// The access key's id.
+    pub(crate) access_key_id: Option<String>,
+    /// The access key's secret.
+    pub(crate) secret_access_key: Option<String>,
+    /// Whether to ask the machine's metadata service for credentials when none are given.
+    pub(crate) instance_credentials: bool,
+}
+
+pub(super) struct S3 {
+    bucket: AmazonS3,
+    prefix: String,
+}
+
+impl S3 {
+    pub(super) fn open(location: &Location, options: &S3Options) -> Result<Self> {
+        use AmazonS3ConfigKey as Key;
+        let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
+        // Keys from the configuration are never mixed with a token or an endpoint from the environment.
+        let builder =
+            if options.access_key_id.is_some() { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
+        let mut builder = builder.with_bucket_name(&location.authority).with_retry(retry);
+        for (key, value) in [
+            (Key::Endpoint, &options.endpoint),
+            (Key::Region, &options.region),
+            (Key::AccessKeyId, &options.access_key_id),
+            (Key::SecretAccessKey, &options.secret_access_key),
+        ] {
+            builder = value.iter().fold(builder, |builder, value| builder.with_config(key, value));
+        }
+        let sources = [
+            Key::AccessKeyId,
+            Key::WebIdentityTokenFile,
+            Key::ContainerCredentialsRelativeUri,
+            Key::ContainerCredentialsFullUri,
+        ];
+        if !options.instance_credentials && sources.iter().all(|key| builder.get_config_value(key).is_none()) {
+            return Err(Error::Input(
+                "S3 needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a connection that \
+                 has keys or `instance_credentials = true`"
+                    .to_owned(),
+            ));
+        }
+        if builder.get_config_value(&Key::Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://")) {
+            builder = builder.with_allow_http(true);
+        }
+        let bucket = builder.build().map_err(|cause| Error::Input(format!("cannot use {location}: {cause}")))?;
+        Ok(Self { bucket, prefix: location.path.clone() })
+    }
+
+    fn key(&self, path: &str) -> Result<Path> {
+        Path::parse(paths::join(&self.prefix, path)).map_err(|cause| failure("name", path, cause))
+    }
+
+    async fn put(&self, path: &str, contents: Bytes, mode: PutMode) -> Result<()> {
+        let written = self.bucket.put_opts(&self.key(path)?, contents.into(), mode.into()).await;
+        written.map(drop).map_err(|cause| failure("write", path, cause))
+    }
+}
+
+#[async_trait]
+impl Storage for S3 {
+    async fn list(&self, directory: &str) -> Result<Entries> {
+        let mut entries = Entries::new();
+        let mut objects = self.bucket.list(Some(&self.key(directory)?));
+        while let Some(object) = objects.try_next().await.map_err(|cause| failure("list", directory, cause))? {
+            let Some(path) = paths::below(&self.prefix, object.location.as_ref()) else { continue };
+            let (path, entry) = match paths::ancestors(path).find(|parent| layout::is_checkpoint_data(parent)) {
+                Some(parent) => (parent, Entry::of_kind(EntryKind::Prefix)),
+                None if is_marker(path, &object) => (path, Entry { kind: EntryKind::Prefix, ..file(&object) }),
+                None => (path, file(&object)),
+            };
+            for parent in paths::ancestors(path).filter(|parent| paths::below(directory, parent).is_some()) {
+                entries.entry(parent.to_owned()).or_insert_with(|| Entry::of_kind(EntryKind::Prefix));
+            }
+            entries.insert(path.to_owned(), entry);
+        }
+        Ok(entries)
+    }
+
+    async fn stat(&self, path: &str) -> Result<Option<Entry>> {
+        Ok(found(self.bucket.head(&self.key(path)?).await, "look at", path)?.as_ref().map(file))
+    }
+
+    async fn open(&self, path: &str) -> Result<Option<BoxStream<'static, Result<Bytes>>>> {
+        let object = found(self.bucket.get(&self.key(path)?).await, "read", path)?;
+        let path = path.to_owned();
+        Ok(object.map(|object| object.into_stream().map_err(move |cause| failure("read", &path, cause)).boxed()))
+    }
+
+    async fn create(&self, path: &str, contents: Bytes, _ownership: Option<Ownership>) -> Result<()> {
+        self.put(path, contents, PutMode::Create).await
+    }
+
+    async fn touch(&self, path: &str, contents: Bytes) -> Result<()> {
+        self.put(path, contents, PutMode::Overwrite).await
+    }
+
+    async fn create_directory(&self, _path: &str, _ownership: Option<Ownership>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn remove_file(&self, path: &str) -> Result<()> {
+        found(self.bucket.delete(&self.key(path)?).await, "remove", path).map(drop)
+    }
+
+    async fn remove_directory(&self, _path: &str) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// A listing gives milliseconds on some servers, and `HEAD` never does, so both are cut to seconds.
+fn file(object: &ObjectMeta) -> Entry {
+    Entry { size: object.size, modified: Some(object.last_modified.timestamp() * 1000), ..Entry::default() }
+}
+
+/// Hadoop marks a directory with an empty object whose key ends in a slash. The client drops that
+/// slash, so a marker is told from an empty file by its name.
+fn is_marker(path: &str, object: &ObjectMeta) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    object.size == 0 && !layout::is_handle_file(name) && !name.starts_with("blob_") && !name.contains(".json")
+}
+
+fn found<T>(outcome: object_store::Result<T>, action: &str, path: &str) -> Result<Option<T>> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(object_store::Error::NotFound { .. }) => Ok(None),
+        Err(cause) => Err(failure(action, path, cause)),
+    }
+}

@@ -1,0 +1,259 @@
+//! A sweep's removals as a teardown: two resources for each cluster, of which the files wait for
+//! the znodes. The engine paces and retries them.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde::Deserialize;
+use winddown_core::{
+    Call, CoordinationStore, DefaultTarget, Deletion, Description, FullJitter, Origin, Presence, Properties,
+    PropertyError, Registry, Resource, ResourceError, ResourceType, async_trait,
+};
+use winddown_engine::{Engine, Options, Plan, PlanBuilder, PlanError, Report, ResourceSpec, Submit};
+
+use super::removal::{Removal, Scene, Step};
+use super::{Amount, SweepOptions};
+use crate::error::{Error, Result};
+
+const TYPE_NAME: &str = "flink-ha";
+/// Enough clusters at once for ZooKeeper to share its disk syncs among them.
+const ZNODE_REMOVALS: u32 = 64;
+const FILE_REMOVALS: u32 = 8;
+/// What keeps failing is left to the next sweep.
+const MAX_ATTEMPTS: u32 = 6;
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const SLOWEST_RETRY: Duration = Duration::from_secs(5);
+const RIVAL_POLL: Duration = Duration::from_millis(500);
+
+/// How one cluster's removal ended.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) removed: Amount,
+    pub(super) spared: Option<String>,
+    pub(super) failed: Option<String>,
+}
+
+#[derive(Clone, Copy, Eq, PartialEq)]
+enum Part {
+    Znodes,
+    Files,
+}
+
+enum Progress {
+    Pending { last_error: Option<String> },
+    Deleted(Vec<String>),
+    Gone(Amount),
+    Spared(String),
+}
+
+/// The znodes, or the files, of one removal.
+struct Work {
+    scene: Arc<Scene>,
+    removal: Arc<Removal>,
+    index: usize,
+    part: Part,
+    progress: Mutex<Progress>,
+}
+
+/// Runs the removals, and gives the outcome of each in their order.
+pub(super) async fn run(
+    scene: &Arc<Scene>,
+    store: &Arc<dyn CoordinationStore>,
+    options: &SweepOptions,
+    removals: &[Arc<Removal>],
+    stop: impl Future<Output = ()>,
+) -> Result<Vec<Outcome>> {
+    let mut works = Vec::new();
+    for (index, removal) in removals.iter().enumerate() {
+        let parts = [(Part::Znodes, removal.nodes().next().is_some()), (Part::Files, !removal.entries().is_empty())];
+        works.extend(parts.into_iter().filter(|(_, exists)| *exists).map(|(part, _)| {
+            let progress = Mutex::new(Progress::Pending { last_error: None });
+            Arc::new(Work { scene: scene.clone(), removal: removal.clone(), index, part, progress })
+        }));
+    }
+    if works.is_empty() {
+        return Ok(Vec::new());
+    }
+    let sweep = format!("{:016x}", fastrand::u64(..));
+    let mut registry = Registry::new();
+    registry.register(Works { sweep: sweep.clone(), all: works.clone() });
+    let name = format!("janitor-{}", &scene.site.key().as_str()[..12]);
+    let plan = plan(PlanBuilder::new(name, &registry, &options.host), &sweep, &works)
+        .map_err(|cause| Error::Input(cause.to_string()))?;
+
+    let retry = FullJitter::new(FIRST_RETRY, SLOWEST_RETRY, MAX_ATTEMPTS);
+    let engine =
+        Engine::new(store.clone(), registry, Options::new(&options.host).session_ttl(options.session_ttl).retry(retry));
+    let mut running = std::pin::pin!(submit_and_run(&engine, &plan));
+    let ended = tokio::select! {
+        ended = &mut running => ended,
+        () = stop => {
+            engine.interrupt();
+            running.await
+        }
+    };
+    if let Err(error) = engine.collect().await {
+        tracing::warn!(%error, "could not collect old teardowns");
+    }
+    engine.close().await;
+
+    let mut outcomes: Vec<Outcome> = removals.iter().map(|_| Outcome::default()).collect();
+    for work in &works {
+        work.add_to(&mut outcomes[work.index], &ended);
+    }
+    Ok(outcomes)
+}
+
+fn plan(mut builder: PlanBuilder<'_>, sweep: &str, works: &[Arc<Work>]) -> Result<Plan, PlanError> {
+    let mut znodes = None;
+    for (number, work) in works.iter().enumerate() {
+        let properties = Properties::new().with("sweep", sweep).with("work", number.to_string());
+        let node = builder.resource(ResourceSpec::new(work.name(), TYPE_NAME, properties))?;
+        match (work.part, znodes.take()) {
+            (Part::Znodes, _) => znodes = Some((work.index, node)),
+            (Part::Files, Some((index, znodes))) if index == work.index => builder.depends_on(znodes, node),
+            (Part::Files, _) => {}
+        }
+    }
+    builder.build()
+}
+
+/// A dead sweep's teardown is cancelled, because this sweep has looked afresh at all that it left.
+async fn submit_and_run(engine: &Engine, plan: &Plan) -> Result<Report, winddown_engine::Error> {
+    let mut is_waiting = false;
+    loop {
+        match engine.submit(plan, Submit::new().restart(true)).await {
+            Err(winddown_engine::Error::AnotherGraph(id)) => {
+                if !std::mem::replace(&mut is_waiting, true) {
+                    tracing::info!(teardown = %id, "waiting for another sweep of this root");
+                }
+                tokio::time::sleep(RIVAL_POLL).await;
+            }
+            submitted => return submitted?.teardown.run(|_| {}).await,
+        }
+    }
+}
+
+impl Work {
+    fn name(&self) -> String {
+        format!("{}/{}", self.removal.cluster.id, if self.part == Part::Znodes { "znodes" } else { "files" })
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn add_to(&self, outcome: &mut Outcome, ended: &Result<Report, winddown_engine::Error>) {
+        let last_error = match &*self.progress() {
+            // Files are not tried unless their znodes have gone.
+            _ if outcome.spared.is_some() || outcome.failed.is_some() => return,
+            Progress::Gone(amount) => return outcome.removed = [outcome.removed, *amount].into_iter().sum(),
+            Progress::Spared(reason) => return outcome.spared = Some(reason.clone()),
+            Progress::Pending { last_error } => last_error.clone(),
+            Progress::Deleted(_) => None,
+        };
+        let name = self.name();
+        let engines_word = match ended {
+            Ok(report) => {
+                report.failures.iter().find(|failure| failure.resource == name).map(|failure| failure.cause.clone())
+            }
+            Err(error) => Some(error.to_string()),
+        };
+        outcome.failed = Some(engines_word.or(last_error).unwrap_or_else(|| "the sweep was interrupted".to_owned()));
+    }
+
+    fn fault(&self, error: &Error) -> ResourceError {
+        if let Progress::Pending { last_error } = &mut *self.progress() {
+            *last_error = Some(error.to_string());
+        }
+        if self.scene.tree.is_closed() {
+            ResourceError::give_up(error.to_string())
+        } else {
+            ResourceError::retry(error.to_string())
+        }
+    }
+}
+
+struct Removing(Arc<Work>);
+
+#[async_trait]
+impl Resource for Removing {
+    async fn probe(&self, _call: &Call) -> Result<Presence, ResourceError> {
+        let Work { scene, removal, part, .. } = &*self.0;
+        let deleted = match &*self.0.progress() {
+            Progress::Deleted(paths) => paths.clone(),
+            Progress::Gone(_) => return Ok(Presence::Gone),
+            // The delete begins with a look of its own.
+            Progress::Pending { .. } | Progress::Spared(_) => return Ok(Presence::Stopped),
+        };
+        let (is_gone, amount) = match part {
+            Part::Znodes => {
+                (removal.znodes_are_gone(scene, &deleted).await, Amount { znodes: deleted.len(), ..Amount::default() })
+            }
+            Part::Files => (removal.files_are_gone(scene, &deleted).await, Amount::of(&removal.cluster, 0, &deleted)),
+        };
+        if !is_gone.map_err(|error| self.0.fault(&error))? {
+            return Ok(Presence::Stopped);
+        }
+        *self.0.progress() = Progress::Gone(amount);
+        Ok(Presence::Gone)
+    }
+
+    async fn delete(&self, _call: &Call) -> Result<Deletion, ResourceError> {
+        let Work { scene, removal, part, .. } = &*self.0;
+        let step = match part {
+            Part::Znodes => removal.remove_znodes(scene).await,
+            Part::Files => removal.remove_files(scene).await,
+        };
+        match step.map_err(|error| self.0.fault(&error))? {
+            Step::Removed(paths) => {
+                *self.0.progress() = Progress::Deleted(paths);
+                Ok(Deletion::Done)
+            }
+            Step::Spared(reason) => {
+                *self.0.progress() = Progress::Spared(reason.clone());
+                Err(ResourceError::refused(format!("spared, because {reason}")))
+            }
+        }
+    }
+}
+
+/// The resource type. It builds only this sweep's own work, whatever the store holds.
+struct Works {
+    sweep: String,
+    all: Vec<Arc<Work>>,
+}
+
+impl Works {
+    fn find(&self, properties: &Properties) -> Result<&Arc<Work>, PropertyError> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Fields {
+            sweep: String,
+            work: usize,
+        }
+        let Fields { sweep, work } = properties.parse()?;
+        self.all
+            .get(work)
+            .filter(|_| sweep == self.sweep)
+            .ok_or_else(|| PropertyError::new("it belongs to another sweep"))
+    }
+}
+
+impl ResourceType for Works {
+    fn name(&self) -> &str {
+        TYPE_NAME
+    }
+
+    fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
+        let target = match self.find(&properties)?.part {
+            Part::Znodes => DefaultTarget::local("flink-znodes", ZNODE_REMOVALS),
+            Part::Files => DefaultTarget::local("flink-files", FILE_REMOVALS),
+        };
+        Ok(Description::new(properties, target))
+    }
+
+    fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
+        Ok(Box::new(Removing(self.find(properties)?.clone())))
+    }
+}

@@ -1,0 +1,187 @@
+//! Sorts one look's garbage into what goes now and what waits for the grace period.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use winddown_core::text::suggestion;
+
+use super::ledger::Memory;
+use super::removal::Removal;
+use super::{Amount, Item, Remark, SweepOptions, SweepReport};
+use crate::clock::{self, Millis};
+use crate::error::{Error, Result};
+use crate::plan::site::{self, Fit};
+use crate::plan::{self, Candidate, Consent, Evidence, Fingerprint, Scope};
+use crate::snapshot::{Cluster, Snapshot};
+use crate::verdict::{Judgement, Verdict};
+
+/// Stands for a cluster id where files belong to no cluster.
+pub(crate) const NO_CLUSTER: &str = "/";
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    pub(super) removals: Vec<Removal>,
+    /// All but what the removals will add.
+    pub(super) report: SweepReport,
+    pub(super) new_marks: BTreeMap<Fingerprint, Millis>,
+    /// What the ledger may go on remembering. The rest has changed or gone.
+    pub(super) seen: BTreeSet<Fingerprint>,
+}
+
+pub(super) struct Scheduler<'a> {
+    pub(super) options: &'a SweepOptions,
+    pub(super) memory: &'a Memory,
+    pub(super) fit: &'a Fit,
+    /// A mark dates from the end of its look, and must be old enough at the start of the next.
+    pub(super) began: Millis,
+    pub(super) ended: Millis,
+}
+
+/// Stands in the ledger for a retirement under way, so that running it again is no mistake even
+/// when nothing is left.
+pub(super) fn retirement(cluster: &str) -> Fingerprint {
+    let mut evidence = Evidence::about(cluster);
+    evidence.text("is being retired");
+    evidence.finish()
+}
+
+/// Flags what an earlier sweep began to remove, and gives its files at the top back to their cluster.
+pub(super) fn recall_condemned(snapshot: &mut Snapshot, memory: &Memory) {
+    if memory.condemned.is_empty() {
+        return;
+    }
+    for (path, entry) in std::mem::take(&mut snapshot.loose) {
+        match memory.condemned.get(&Fingerprint::of_entry(&path, &entry)).filter(|id| *id != NO_CLUSTER) {
+            Some(id) => snapshot.cluster(id).entries.insert(path, entry),
+            None => snapshot.loose.insert(path, entry),
+        };
+    }
+    for (path, entry) in snapshot.clusters.values_mut().flat_map(|cluster| &mut cluster.entries) {
+        entry.condemned = memory.condemned.contains_key(&Fingerprint::of_entry(path, entry));
+    }
+}
+
+impl Scheduler<'_> {
+    pub(super) fn schedule(&self, snapshot: Snapshot, judgements: Vec<Judgement>) -> Result<Schedule> {
+        self.check_retirements(&snapshot, &judgements)?;
+        let is_retiring = !self.options.retire.is_empty();
+        let owns_storage = *self.fit == Fit::Proven || (*self.fit == Fit::Plausible && self.options.exclusive_storage);
+        let loose = if owns_storage && !is_retiring { site::loose_files(&snapshot, &judgements) } else { Vec::new() };
+
+        let mut schedule = Schedule::default();
+        for (cluster, judgement) in snapshot.clusters.into_values().zip(judgements) {
+            let consent = Consent {
+                retire: self.options.retire.contains(&cluster.id),
+                exclusive_storage: self.options.exclusive_storage,
+            };
+            if is_retiring && !consent.retire {
+                continue;
+            }
+            let is_only_directories = cluster.znodes.is_empty() && judgement.verdict == Verdict::Finished;
+            let candidates = if self.fit.is_mismatch() && !is_only_directories {
+                Vec::new()
+            } else {
+                plan::candidates(&cluster, &judgement, consent)
+            };
+            schedule.remember(&cluster, judgement.verdict, &candidates);
+            let needs_a_person = judgement.verdict != Verdict::Live && candidates.is_empty() && !is_only_directories
+                || judgement.verdict == Verdict::Recoverable && !consent.retire
+                || is_only_directories && candidates.is_empty() && !consent.exclusive_storage;
+            if let Some(reason) = judgement.objection().or(needs_a_person.then_some(&judgement.reason)) {
+                schedule
+                    .report
+                    .kept
+                    .push(Remark::new(&cluster.id, format!("{}: {reason}", judgement.verdict.as_str())));
+            }
+            let proofs = judgement.jobs.into_values().filter_map(|job| job.proof).collect();
+            self.sort(&mut schedule, Removal { cluster, verdict: judgement.verdict, consent, candidates, proofs });
+        }
+        let cluster = Cluster { id: NO_CLUSTER.to_owned(), entries: snapshot.loose, ..Cluster::default() };
+        schedule.remember(&cluster, Verdict::Finished, &loose);
+        let consent = Consent::default();
+        self.sort(
+            &mut schedule,
+            Removal { cluster, verdict: Verdict::Finished, consent, candidates: loose, proofs: Vec::new() },
+        );
+        Ok(schedule)
+    }
+
+    fn check_retirements(&self, snapshot: &Snapshot, judgements: &[Judgement]) -> Result<()> {
+        for id in &self.options.retire {
+            let why = match snapshot.clusters.values().zip(judgements).find(|(cluster, _)| cluster.id == *id) {
+                None if self.memory.condemned.contains_key(&retirement(id)) => continue,
+                None => {
+                    format!("there is no such cluster{}", suggestion(id, snapshot.clusters.keys().map(String::as_str)))
+                }
+                Some((_, judgement)) if judgement.verdict == Verdict::Live => {
+                    format!("it is live: {}", judgement.reason)
+                }
+                Some((cluster, judgement)) => match judgement.objection() {
+                    Some(objection) => objection.to_owned(),
+                    None if judgement.verdict == Verdict::Unknown && !cluster.znodes.is_empty() => {
+                        judgement.reason.clone()
+                    }
+                    None => continue,
+                },
+            };
+            return Err(Error::Input(format!("cannot retire `{id}`: {why}")));
+        }
+        Ok(())
+    }
+
+    fn sort(&self, schedule: &mut Schedule, mut removal: Removal) {
+        let mut waiting = Vec::new();
+        for candidate in std::mem::take(&mut removal.candidates) {
+            match self.ripens_at(&removal.cluster, &candidate) {
+                Some(time) => waiting.push((candidate, time)),
+                None => removal.candidates.push(candidate),
+            }
+        }
+        let going = removal.entries();
+        waiting.retain(|(candidate, _)| {
+            candidate.nodes().next().is_some() || candidate.entries.iter().any(|path| !going.contains(path))
+        });
+        if let Some(latest) = waiting.iter().map(|(_, time)| *time).max() {
+            let znodes = waiting.iter().map(|(candidate, _)| candidate.nodes().count()).sum();
+            let amount =
+                Amount::of(&removal.cluster, znodes, waiting.iter().flat_map(|(candidate, _)| &candidate.entries));
+            let item = Item::new(&removal.cluster.id, removal.verdict, amount);
+            schedule.report.marked.push(Item { removable_at: Some(clock::format(latest)), ..item });
+            schedule.new_marks.extend(waiting.into_iter().map(|(candidate, _)| (candidate.fingerprint, self.ended)));
+        }
+        if removal.candidates.is_empty() {
+            return;
+        }
+        if schedule.removals.len() < self.options.max_clusters {
+            schedule.removals.push(removal);
+        } else {
+            schedule.report.deferred.push(removal.item());
+        }
+    }
+
+    /// When a candidate can go, or `None` if it can go now.
+    fn ripens_at(&self, cluster: &Cluster, candidate: &Candidate) -> Option<Millis> {
+        if self.options.grace.is_zero() || candidate.scope == Scope::Leftovers {
+            return None;
+        }
+        let marked = self.memory.marks.get(&candidate.fingerprint).copied().unwrap_or(self.ended);
+        let files =
+            candidate.entries.iter().filter_map(|path| cluster.entries.get(path)).filter(|entry| entry.is_file());
+        let since = files.filter_map(|entry| entry.modified).fold(marked, Millis::max);
+        Some(since.saturating_add(clock::span(self.options.grace).max(1))).filter(|time| *time > self.began)
+    }
+}
+
+impl Schedule {
+    fn remember(&mut self, cluster: &Cluster, verdict: Verdict, candidates: &[Candidate]) {
+        self.seen.extend(candidates.iter().map(|candidate| candidate.fingerprint.clone()));
+        if verdict == Verdict::Live {
+            return;
+        }
+        // A sweep with --retire or --exclusive-storage may have marked what this one would not.
+        if candidates.iter().all(|candidate| candidate.scope != Scope::Cluster) {
+            self.seen.insert(Fingerprint::of_cluster(cluster));
+        }
+        let condemned = cluster.entries.iter().filter(|(_, entry)| entry.condemned);
+        self.seen.extend(condemned.map(|(path, entry)| Fingerprint::of_entry(path, entry)));
+    }
+}

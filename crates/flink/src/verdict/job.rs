@@ -1,0 +1,95 @@
+//! What is left of one job, and whether Flink could bring it back.
+
+use crate::clock::Millis;
+use crate::layout::{HandleKind, NodeRole};
+use crate::snapshot::Znode;
+use crate::text::count;
+
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Standing {
+    /// Flink could restore it, or is running it.
+    Recoverable,
+    /// It has state, and a result or a registry entry proves that it has ended.
+    Ended,
+    /// Only empty nodes remain.
+    Litter,
+}
+
+#[derive(Debug)]
+pub(crate) struct Handle {
+    pub(crate) node: String,
+    pub(crate) kind: HandleKind,
+    /// The file's path below the storage directory, if it lies in its cluster's part of it.
+    pub(crate) file: Option<String>,
+}
+
+/// A job or an application.
+#[derive(Debug, Default)]
+pub(crate) struct Job {
+    /// Its znodes, parents first.
+    pub(crate) nodes: Vec<(String, NodeRole)>,
+    pub(crate) handles: Vec<Handle>,
+    /// The result file that proves that it has ended.
+    pub(crate) proof: Option<String>,
+    /// When its state was last written, if it has any.
+    pub(crate) state_written: Option<Millis>,
+    has_counter: bool,
+    registered_as_done: Option<bool>,
+}
+
+impl Job {
+    pub(super) fn add(&mut self, path: &str, role: NodeRole, node: &Znode) {
+        self.nodes.push((path.to_owned(), role));
+        match role {
+            NodeRole::Handle(..) => {}
+            NodeRole::Counter(_) => self.has_counter = true,
+            NodeRole::Registry(_) => self.registered_as_done = Some(node.data == b"DONE"),
+            _ => return,
+        }
+        self.state_written = self.state_written.max(Some(node.modified));
+    }
+
+    pub(crate) fn standing(&self) -> Standing {
+        if self.has(|role| matches!(role, NodeRole::Contender(_) | NodeRole::Lock(_))) {
+            Standing::Recoverable
+        } else if self.proof.is_some() || self.registered_as_done == Some(true) {
+            Standing::Ended
+        } else if self.state_written.is_some() || self.counts_for_the_operator() {
+            Standing::Recoverable
+        } else {
+            Standing::Litter
+        }
+    }
+
+    /// The operator takes any child of `jobs` for state. Only a 1.14 job that is down to its leader
+    /// nodes is known to have none.
+    fn counts_for_the_operator(&self) -> bool {
+        self.has(|role| matches!(role, NodeRole::JobRoot(_)))
+            && (self.has(|role| matches!(role, NodeRole::Checkpoints(_)))
+                || !self.nodes.iter().any(|(path, _)| path.starts_with("jobs/") && path.ends_with("/leader")))
+    }
+
+    pub(crate) fn has(&self, test: impl Fn(NodeRole) -> bool) -> bool {
+        self.nodes.iter().any(|(_, role)| test(*role))
+    }
+
+    pub(crate) fn checkpoints(&self) -> impl Iterator<Item = (u64, &Handle)> {
+        self.handles.iter().filter_map(|handle| match handle.kind {
+            HandleKind::Checkpoint(number) => Some((number, handle)),
+            HandleKind::Graph => None,
+        })
+    }
+
+    /// What makes it recoverable, to follow "has".
+    pub(super) fn describe_state(&self) -> String {
+        let has_graph = self.handles.iter().any(|handle| handle.kind == HandleKind::Graph);
+        match (has_graph, self.checkpoints().count()) {
+            (true, 0) => "a graph".to_owned(),
+            (true, checkpoints) => format!("a graph and {}", count(checkpoints, "checkpoint")),
+            (false, 0) if self.has_counter => "a checkpoint counter".to_owned(),
+            (false, 0) if self.registered_as_done.is_some() => "a registry entry that is not DONE".to_owned(),
+            (false, 0) => "a node under `jobs`".to_owned(),
+            (false, checkpoints) => count(checkpoints, "checkpoint"),
+        }
+    }
+}
