@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::DirEntryExt;
 use std::time::Duration;
 
 use procfs::FromRead;
@@ -156,6 +157,8 @@ pub(crate) struct Entry {
     pub(crate) name: String,
     pub(crate) state: char,
     pub(crate) in_kernel: bool,
+    /// That of its directory, if it was found by listing `/proc`.
+    inode: u64,
 }
 
 impl Entry {
@@ -176,19 +179,22 @@ impl Entry {
             in_kernel: stat.flags & StatFlags::PF_KTHREAD.bits() != 0,
             name: stat.comm,
             state: stat.state,
+            inode: 0,
         }))
     }
 
-    /// Every living process that the caller may see, by pid.
-    pub(crate) fn all() -> Result<BTreeMap<u32, Self>, ProcessError> {
+    /// Every living process that the caller may see, by pid. An entry of `earlier` is taken over
+    /// unread if its pid has not changed hands, which would have given it another inode.
+    pub(crate) fn all(mut earlier: BTreeMap<u32, Self>) -> Result<BTreeMap<u32, Self>, ProcessError> {
         let failed = |cause| ProcessError::system("list /proc", cause);
         let mut table = BTreeMap::new();
         for item in std::fs::read_dir("/proc").map_err(failed)? {
-            let Some(pid) = item.map_err(failed)?.file_name().to_str().and_then(|name| name.parse().ok()) else {
-                continue;
-            };
-            match Self::read(pid) {
-                Ok(entry) => table.extend(entry.map(|entry| (pid, entry))),
+            let item = item.map_err(failed)?;
+            let Some(pid) = item.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
+            let inode = item.ino();
+            let unchanged = earlier.remove(&pid).filter(|entry| entry.inode == inode);
+            match unchanged.map_or_else(|| Self::read(pid), |entry| Ok(Some(entry))) {
+                Ok(entry) => table.extend(entry.map(|entry| (pid, Self { inode, ..entry }))),
                 // Another user's, under `hidepid=1`.
                 Err(ProcessError::System { cause, .. }) if cause.kind() == io::ErrorKind::PermissionDenied => {}
                 Err(error) => return Err(error),

@@ -30,6 +30,8 @@ pub struct Tree {
     living: BTreeMap<u32, Entry>,
     /// Members, perhaps dead by now, whose session or group had processes at the last search.
     leaders: BTreeMap<u32, Process>,
+    /// Processes older than every member, which so cannot be descendants and need no second look.
+    elders: BTreeMap<u32, Entry>,
     rules: Vec<Rule>,
     /// Why the last search could not tell whether some process matches a rule.
     doubt: Option<ProcessError>,
@@ -118,7 +120,7 @@ impl Tree {
 
     /// Searches the process table: forgets members that have died, and adds new ones.
     pub fn search(&mut self) -> Result<(), ProcessError> {
-        let mut table = Entry::all()?;
+        let mut table = Entry::all(std::mem::take(&mut self.elders))?;
         // A member that has become invisible to us is an error, not a death.
         for process in self.known.iter().filter(|process| !table.contains_key(&process.pid())) {
             process.pidfd()?;
@@ -156,6 +158,11 @@ impl Tree {
         self.doubt = doubts.into_iter().find(|(pid, _)| !self.living.contains_key(pid)).map(|(_, error)| error);
         self.leaders.retain(|pid, _| led.contains(pid));
         self.known = self.living.values().map(|entry| entry.process).collect();
+        // Any process can come to match a rule, by an exec.
+        if let Some(eldest) = self.known.first().filter(|_| self.rules.is_empty()) {
+            table.retain(|_, entry| entry.process.start < eldest.start);
+            self.elders = table;
+        }
         if self.main.is_empty() {
             let matches = first_matches.iter().filter_map(|pid| self.living.get(pid));
             self.main =

@@ -1,7 +1,7 @@
 //! `stop`, `ladder` and `history`, on plain processes.
 
 use serde_json::json;
-use winddown_integration::{Finished, Sandbox};
+use winddown_integration::{Finished, PATIENCE, Sandbox};
 
 use crate::host::host;
 use crate::scripted::{STUBBORN, start_script};
@@ -113,4 +113,31 @@ kill       signal KILL (loses data)  above the maximum rung
 ";
     assert_eq!(agent(&sandbox, "ladder redis --timeout 20s").await.success().stdout, expected);
     assert!(agent(&sandbox, "ladder TERM/30/KILL/5").await.success().stderr.contains("shrink in proportion"));
+}
+
+#[tokio::test]
+async fn a_stop_exports_a_span_for_its_rung_and_is_counted_by_the_rung_reached() {
+    let (sender, mut received) = tokio::sync::mpsc::unbounded_channel();
+    let collect = move |body: bytes::Bytes| {
+        sender.send(String::from_utf8_lossy(&body).into_owned()).unwrap();
+        std::future::ready(())
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let endpoint = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(collect)).into_future());
+
+    let (sandbox, mut bodies) = (Sandbox::new(), Vec::new());
+    let has =
+        |bodies: &[String], words: [&str; 3]| bodies.iter().any(|body| words.iter().all(|word| body.contains(word)));
+    // A stop gives a collector so little time that a loaded machine may need several.
+    let exported = async {
+        while !(has(&bodies, ["rung", "USR2", "down"]) && has(&bodies, ["winddown.stops", "USR2", "stopped"])) {
+            let service = start_script(&sandbox, "echo ready >&2; exec sleep 600").await;
+            let mut stop =
+                sandbox.command("winddown-agent", &["stop", "--pid", &service.pid().to_string(), "--ladder", "USR2"]);
+            Finished::of(stop.env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)).await.success();
+            bodies.extend(std::iter::from_fn(|| received.try_recv().ok()));
+        }
+    };
+    tokio::time::timeout(PATIENCE, exported).await.unwrap();
 }
