@@ -14,6 +14,8 @@ mod pinning;
 mod plan;
 mod progress;
 mod shift;
+#[cfg(test)]
+mod simulation;
 mod stored;
 mod submit;
 mod targets;

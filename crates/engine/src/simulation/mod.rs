@@ -1,0 +1,53 @@
+//! Runs the real engine on paused time, against a store and resources that fail at random, and
+//! checks the invariants at every call and commit.
+//!
+//! `WINDDOWN_SIMULATION_SEEDS=7..8` replays one seed, and a wider range searches further.
+
+mod resource;
+mod scenario;
+mod store;
+mod world;
+
+use scenario::Scenario;
+use store::Sabotage;
+
+fn violations(seed: u64, has_faults: bool, sabotage: Sabotage) -> Vec<String> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    runtime.block_on(Scenario::run(seed, has_faults, sabotage))
+}
+
+fn check_seeds(count: u64, has_faults: bool) {
+    let asked = std::env::var("WINDDOWN_SIMULATION_SEEDS").ok().map(|range| {
+        let (from, to) = range.split_once("..").expect("write the seeds as FROM..TO");
+        from.parse().unwrap()..to.parse().unwrap()
+    });
+    for seed in asked.unwrap_or(0..count) {
+        let violations = std::panic::catch_unwind(|| violations(seed, has_faults, Sabotage::None));
+        let violations = violations.unwrap_or_else(|_| vec!["it panicked".into()]);
+        assert!(violations.is_empty(), "WINDDOWN_SIMULATION_SEEDS={seed}..{}: {violations:#?}", seed + 1);
+    }
+}
+
+fn is_caught(sabotage: Sabotage, invariant: &str) -> bool {
+    (0..200).any(|seed| violations(seed, true, sabotage).iter().any(|violation| violation.starts_with(invariant)))
+}
+
+#[test]
+fn the_invariants_hold_through_crashes_lost_replies_and_overload() {
+    check_seeds(40, true);
+}
+
+#[test]
+fn without_faults_two_deletes_of_one_stack_delete_each_resource_once() {
+    check_seeds(20, false);
+}
+
+#[test]
+fn a_broken_fence_is_caught() {
+    assert!(is_caught(Sabotage::Fence, "invariant 3"));
+}
+
+#[test]
+fn a_broken_limit_is_caught() {
+    assert!(is_caught(Sabotage::Limit, "invariant 4"));
+}
