@@ -1,0 +1,73 @@
+//! What is refused before anything is touched, and what `plan` shows.
+
+use winddown_integration::{Api, Running};
+
+use crate::{STACK, Site};
+
+#[tokio::test]
+async fn bad_input_exits_2_with_its_line_and_touches_nothing() {
+    let cases = [
+        // Heat: a delay field holds a name where a number belongs.
+        ("a: {type: none, count: 2, spread: bastion}", "stack.yaml:3: `spread`: `bastion` is not a duration"),
+        // terraform 4649
+        (
+            "a: {type: none, depends_on: b}\n  b: {type: none, depends_on: a}",
+            "stack.yaml:3: dependency cycle: a -> b -> a",
+        ),
+        ("a: {type: htp}", "stack.yaml:3: resource `a`: unknown type `htp`; did you mean `http`?"),
+        ("a: {type: http, uri: API/a}", "stack.yaml:3: resource `a`: unknown field `uri`; did you mean `url`?"),
+        (
+            "a: {type: path, path: data}\n  b: {type: path, path: data/keep, deletion_policy: retain}",
+            "stack.yaml:3: deleting `a` would also remove `b`",
+        ),
+        ("a: {type: none, count: 4000000000}", "stack.yaml:3: `count`: the stack expands to more than"),
+    ];
+    let site = Site::new(Api::start(), "");
+    site.sandbox.write("data/keep/file", "");
+    for (resources, message) in cases {
+        site.write("stack.yaml", &format!("resources:\n  row: {{type: http, url: API/row}}\n  {resources}"));
+        for refused in [site.run(&["plan", "stack.yaml"]).await, site.delete().await] {
+            assert!(refused.stderr.contains(message), "{refused}");
+            assert_eq!(refused.exits(2).stdout, "");
+        }
+    }
+    assert!(site.api.history().is_empty() && site.sandbox.path("data/keep/file").exists());
+}
+
+#[tokio::test]
+async fn with_no_terminal_a_delete_needs_yes_and_detach_needs_a_named_store() {
+    let site = Site::with_rows(Api::start(), 1, "");
+    assert!(site.run(&["delete", "stack.yaml"]).await.exits(2).stderr.contains("--yes"));
+    assert!(site.run(&["delete", "stack.yaml", "--yes", "--detach"]).await.exits(2).stderr.contains("--store"));
+    assert!(site.api.history().is_empty());
+}
+
+#[tokio::test]
+async fn a_stack_can_come_from_standard_input() {
+    let site = Site::new(Api::start(), "");
+    site.sandbox.write("scratch/file", "");
+    let stack = r#"{"resources": {"scratch": {"type": "path", "path": "scratch"}}}"#;
+    let mut command = site.sandbox.command(STACK, &["delete", "-", "--yes", "--name", "piped"]);
+    Running::with_input(&mut command, stack.as_bytes()).wait().await.success();
+    assert!(!site.sandbox.path("scratch").exists());
+}
+
+#[tokio::test]
+async fn plan_shows_the_order_in_every_format_and_names_stay_text() {
+    let name = r#""a\"];<b>\e""#;
+    let site = Site::new(
+        Api::start(),
+        &format!("resources: {{{name}: {{type: http, url: API/a, depends_on: z}}, z: {{type: none}}}}"),
+    );
+    let plan = async |format| site.run(&["plan", "stack.yaml", "--format", format]).await.success();
+    let table = plan("table").await.stdout;
+    assert!(
+        table.contains(r#"Critical path (2 resources): a"];<b>\u{1b} -> z"#)
+            && table.contains("http resources have no identity"),
+        "{table}"
+    );
+    assert_eq!(plan("json").await.json()["critical_path"], serde_json::json!(["a\"];<b>\u{1b}", "z"]));
+    assert!(plan("dot").await.stdout.contains("n0 [label=\"a\\\"];<b>\\\\u{1b}\"];\n  n0 -> n1;"));
+    assert!(plan("mermaid").await.stdout.contains("n0[\"a#34;#93;#59;#60;b#62;#92;u#123;1b#125;\"]\n  n0 --> n1"));
+    assert!(site.api.history().is_empty());
+}
