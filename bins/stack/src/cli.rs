@@ -73,6 +73,16 @@ pub(crate) enum Command {
     Common(CommonCommand),
 }
 
+impl Command {
+    pub(crate) fn allow(&self) -> Option<&Vec<String>> {
+        match self {
+            Self::Worker(worker) => worker.allow.as_ref(),
+            Self::Retry { carry_on, .. } | Self::Abandon { carry_on, .. } => carry_on.allow.as_ref(),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct StackArgs {
     /// The stack file, YAML or JSON; - is standard input
@@ -167,6 +177,9 @@ pub(crate) struct CarryOn {
     /// Return at once, and leave the rest to workers
     #[arg(long)]
     pub detach: bool,
+    /// On Postgres or ZooKeeper, the only resource types to run here [default: none,http]
+    #[arg(long, value_name = "TYPE,…", value_delimiter = ',')]
+    pub allow: Option<Vec<String>>,
     /// Accepted for scripts that pass it everywhere; the plan was confirmed when it was submitted
     #[arg(long, short, hide = true)]
     pub yes: bool,

@@ -27,7 +27,7 @@ fn run(cli: Cli) -> Result<Exit, Failure> {
         .flag("store", cli.store.as_ref())
         .flag("host", cli.host.as_ref())
         .flag("stack.session_ttl", cli.session_ttl.as_ref())
-        .flag("stack.allow", worker.and_then(|worker| worker.allow.as_ref()))
+        .flag("stack.allow", cli.command.allow())
         .flag("stack.path_roots", worker.and_then(|worker| worker.path_root.as_ref()))
         .flag("stack.retention", worker.and_then(|worker| worker.retention.as_ref()));
     if let Command::Common(command) = &cli.command {

@@ -114,11 +114,13 @@ impl Engine {
             }
             db.ambient.pause(Duration::from_millis(10)).await;
         };
-        let contents =
-            draft.filter(|_| start == Start::New).map(|draft| Contents { graph: plan.graph.clone(), pins: draft.pins });
-        let loaded = contents.map(|contents| self.core.share(&snapshot.id, contents));
+        let loaded = match draft.filter(|_| start == Start::New) {
+            Some(draft) => self.core.share(&snapshot.id, Contents { graph: plan.graph.clone(), pins: draft.pins }),
+            None if snapshot.manifest.record.digest == digest => self.core.load(&snapshot).await?,
+            None => return Err(Error::damaged(&keys::manifest(&snapshot.id), "its graph has changed")),
+        };
         let warnings = self.core.summon_workers(&snapshot, !how.detach).await?;
-        Ok(Submission { teardown: Teardown::new(self.core.clone(), &snapshot, loaded), start, warnings })
+        Ok(Submission { teardown: Teardown::new(self.core.clone(), &snapshot, Some(loaded)), start, warnings })
     }
 
     async fn join_or_resume(

@@ -34,7 +34,7 @@ impl EncodedGraph {
 
     /// Equal for equal graphs, whatever their pins.
     pub(crate) fn digest(&self) -> String {
-        hex::encode(Sha256::digest(&self.0))
+        digest(&self.0)
     }
 
     pub(crate) fn into_chunks(self, pins: &[Event]) -> Vec<Vec<u8>> {
@@ -43,6 +43,10 @@ impl EncodedGraph {
         let packed = packer.write_all(&self.0).and_then(|()| packer.write_all(&pins)).and_then(|()| packer.finish());
         packed.unwrap_or_default().chunks(MAX_VALUE_BYTES).map(<[u8]>::to_vec).collect()
     }
+}
+
+fn digest(encoded_graph: &[u8]) -> String {
+    hex::encode(Sha256::digest(encoded_graph))
 }
 
 pub(crate) async fn download(db: &Db, id: &TeardownId, manifest: &Manifest) -> Result<Contents, Error> {
@@ -58,9 +62,16 @@ pub(crate) async fn download(db: &Db, id: &TeardownId, manifest: &Manifest) -> R
 fn unpack(packed: &[u8], manifest: &Manifest) -> Result<Contents, Box<dyn std::error::Error>> {
     let mut bytes = Vec::new();
     ZlibDecoder::new(packed).take(MAX_UNPACKED_BYTES).read_to_end(&mut bytes)?;
-    let (graph, pins): (Graph, Vec<Event>) = postcard::from_bytes(&bytes)?;
+    let (graph, rest): (Graph, _) = postcard::take_from_bytes(&bytes)?;
+    let pins: Vec<Event> = postcard::from_bytes(rest)?;
+    // A `delete` that joins by digest runs every type, so the graph must be the one that it read.
+    let has_digest = digest(&bytes[..bytes.len() - rest.len()]) == manifest.digest;
     let same_hosts = graph.lanes.iter().eq(manifest.lanes.iter().map(|needs| &needs.host));
-    if !graph.is_well_formed() || !same_hosts || pins.iter().any(|pin| pin.node as usize >= graph.nodes.len()) {
+    if !has_digest
+        || !graph.is_well_formed()
+        || !same_hosts
+        || pins.iter().any(|pin| pin.node as usize >= graph.nodes.len())
+    {
         return Err("the graph contradicts itself or its manifest".into());
     }
     Ok(Contents { graph: Arc::new(graph), pins })

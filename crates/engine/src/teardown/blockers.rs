@@ -23,10 +23,14 @@ impl Tracker<'_> {
                 continue;
             }
             let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
-            let what = format!("{} resources wait", self.progress.remaining(lane.lane));
+            let remaining = self.progress.remaining(lane.lane);
+            let was_run_by_hand = !snapshot.manifest.record.detached && head.record.epoch > 0;
             blockers.push(Blocker::general(match self.core.live_worker_for(&lane, needs).await? {
-                Some(_) => format!("{what} for a worker to take them up"),
-                None => format!("{what}, and {}", needs.unmet()),
+                Some(_) => format!("a worker has yet to take up a lane with {remaining} left to delete"),
+                None if was_run_by_hand => {
+                    format!("its owner has gone, and {}; the same delete resumes it", needs.unmet(remaining))
+                }
+                None => needs.unmet(remaining),
             }));
         }
         Ok(blockers)

@@ -61,9 +61,12 @@ pub(crate) async fn evict_if_dead(db: &Db, session: &SessionId) -> Result<bool, 
 }
 
 impl Needs {
-    pub(crate) fn unmet(&self) -> String {
+    pub(crate) fn unmet(&self, remaining: u64) -> String {
         let host = self.host.as_ref().map(|host| format!(" on the host `{host}`")).unwrap_or_default();
-        format!("no live worker{host} may run them: that takes one that allows {}", self.types.join(", "))
+        let types = self.types.join(", ");
+        format!(
+            "no live worker{host} may run a lane with {remaining} left to delete: that takes one that allows {types}"
+        )
     }
 }
 
@@ -97,7 +100,7 @@ impl Core {
                         .commit(Transaction::new().put(keys::worker(&session), Expect::Present, to_json(&abilities)))
                         .await?;
                 }
-                None => warnings.push(format!("{} resources will wait, as {}", head.record.remaining, needs.unmet())),
+                None => warnings.push(needs.unmet(head.record.remaining)),
             }
         }
         Ok(warnings)
