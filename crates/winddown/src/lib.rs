@@ -1,0 +1,108 @@
+//! Teardown that finishes. One lifecycle serves everything here:
+//!
+//! ```text
+//! probe -> stop, rung by rung, inside one deadline -> delete, paced and retried -> probe again
+//! ```
+//!
+//! It rests on four traits: [`Resource`], [`StopLadder`], [`RetryPolicy`] and [`CoordinationStore`].
+//! With no features this crate is those, the [`ladder`] driver and the retry policies, and does no I/O.
+//!
+//! | Feature | Adds | Default |
+//! |---|---|---|
+//! | `process` | `process`: Linux process trees, which a ladder can stop | yes |
+//! | `engine` | `engine`: plans, teardowns and workers | yes |
+//! | `stackfile` | `stackfile`: plans from YAML or JSON | yes |
+//! | `resources` | `resources`: the types `none`, `path`, `process`, `command` and `ocf` | yes |
+//! | `resources-http`, `-docker`, `-heat`, `-postgres`, `-znode`, `-object-prefix` | Those types | |
+//! | `sqlite` | That backend for `store::open` | yes |
+//! | `postgres`, `zookeeper` | Those backends | |
+//! | `conformance` | `store::conformance`: the suite that a store of your own must pass | |
+
+pub use winddown_core::ladder::{self, StopLadder};
+pub use winddown_core::{
+    Call, CoordinationStore, DefaultTarget, Deletion, Description, ErrorClass, Footprint, FullJitter, NoRetry, Origin,
+    Pin, Presence, Properties, PropertyError, Registry, Resource, ResourceError, ResourceType, RetryContext,
+    RetryPolicy, Value, async_trait,
+};
+
+/// Where progress is kept: the contract, and the backends.
+pub mod store {
+    pub use winddown_core::store::*;
+    #[cfg(feature = "conformance")]
+    pub use winddown_store::conformance;
+    #[cfg(any(feature = "sqlite", feature = "postgres", feature = "zookeeper"))]
+    pub use winddown_store::{open, without_secrets};
+}
+
+/// Stopping a process and all its descendants.
+///
+/// ```
+/// use std::time::Duration;
+///
+/// use winddown::ladder::{Ladder, climb};
+/// use winddown::process::{Process, Tree};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let mut child = std::process::Command::new("sleep").arg("600").spawn()?;
+/// let process = Process::find(child.id())?.ok_or("it has already ended")?;
+///
+/// let ladder: Ladder = "TERM/10s/KILL".parse()?;
+/// climb(&ladder, &mut Tree::new().with_main(process)?, Duration::from_secs(25)).await.into_result()?;
+/// assert!(!child.wait()?.success());
+/// # Ok(())
+/// # }
+/// ```
+#[cfg(feature = "process")]
+pub mod process {
+    pub use winddown_process::{Marker, Process, ProcessError, Rule, Tree};
+}
+
+/// Deleting a graph of resources in order, durably, without a stampede.
+///
+/// Build a [`Plan`](engine::Plan), and hand it to an [`Engine`](engine::Engine). With a resource
+/// type of your own:
+///
+#[cfg_attr(feature = "sqlite", doc = concat!("```\n", include_str!("../examples/own_resource.rs"), "```"))]
+#[cfg(feature = "engine")]
+pub mod engine {
+    pub use winddown_engine::{
+        Blocker, Counts, Engine, Error, Failure, Kind, Limits, NodeId, Options, Plan, PlanBuilder, PlanError,
+        PlannedNode, PlannedTarget, Report, ResourceSpec, Start, State, Submission, Submit, Summary, Teardown,
+        TeardownId, Update,
+    };
+}
+
+/// The resource types that come with Winddown.
+#[cfg(feature = "resources")]
+pub mod resources {
+    pub use winddown_resources::{Settings, registry};
+}
+
+/// Plans from stack files.
+///
+/// ```
+/// # #[cfg(feature = "resources")]
+/// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use winddown::resources::{Settings, registry};
+/// use winddown::stackfile::StackReader;
+///
+/// let text = "
+/// name: shop
+/// resources:
+///   network: { type: none }
+///   nodes: { type: none, count: 3, depends_on: network }
+/// ";
+/// let registry = registry(&Settings::new());
+/// let plan = StackReader::new(&registry, "this-host").read(text.as_bytes(), "shop.yaml", ".")?;
+/// let path: Vec<_> = plan.critical_path().iter().map(|resource| resource.name()).collect();
+/// assert_eq!(path, ["nodes/0", "network"]);
+/// # Ok(())
+/// # }
+/// # #[cfg(not(feature = "resources"))]
+/// # fn main() {}
+/// ```
+#[cfg(feature = "stackfile")]
+pub mod stackfile {
+    pub use winddown_stackfile::{Error, Shrink, StackReader};
+}
