@@ -126,8 +126,11 @@ impl<'a> TreeBuilder<'a> {
     fn parse(mut self, text: &str) -> Result<Node, Error> {
         for item in Parser::new_from_str(text) {
             let (event, span) = item.map_err(|error| {
-                self.source
-                    .error(error.marker().line() as u32, format!("this is not valid YAML or JSON: {}", error.info()))
+                let line = error.marker().line();
+                let has_parameter = text.lines().nth(line.saturating_sub(1)).is_some_and(|line| line.contains("${"));
+                let hint =
+                    if has_parameter { "; inside `{…}` or `[…]`, quote a value that holds `${…}`" } else { "" };
+                self.source.error(line as u32, format!("this is not valid YAML or JSON: {}{hint}", error.info()))
             })?;
             self.take(event, span.start.line() as u32)?;
         }

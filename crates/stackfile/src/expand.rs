@@ -207,6 +207,9 @@ fn explain(error: PlanError, stack: &Stack, member: &Member, type_line: u32, fie
                 .map_or(member.line, |field| field.line);
             let unknown = wrong.field_name().filter(|_| wrong.is_unknown_field());
             match unknown.map(|name| (name, suggestion(name, COMMON_FIELDS))).filter(|(_, hint)| !hint.is_empty()) {
+                _ if unknown == Some("retain") => {
+                    (line, "unknown field `retain`; write `deletion_policy: retain`".into())
+                }
                 Some((name, hint)) => (line, format!("unknown field `{name}`{hint}")),
                 None => (line, error.to_string()),
             }

@@ -205,6 +205,12 @@ fn bad_input_is_refused_with_its_line_and_cause() {
         ("  a: {type: thing, at: }", "s.yaml:2: `at`: it has no value"),
         ("  a: {type: thing, at: !Ref x}", "s.yaml:2: the tag `!Ref` means nothing"),
         ("  a: {type: thing, deletion_policy: keep}", "s.yaml:2: `deletion_policy`: `keep` is neither"),
+        ("", "s.yaml:1: `resources`: nothing follows it"),
+        (
+            "  a: {type: thing, retain: true}",
+            "s.yaml:2: resource `a`: unknown field `retain`; write `deletion_policy: retain`",
+        ),
+        ("  a: {type: thing, at: [x]}", "s.yaml:2: resource `a`: `at`: expected text"),
         ("  a/b: {type: thing}", "s.yaml:2: `a/b`: a resource's name takes"),
         (
             "  a: {type: thing, target: apii}\ntargets: {api: {}}",
@@ -236,6 +242,14 @@ fn bad_input_is_refused_with_its_line_and_cause() {
 fn a_misspelt_parameter_does_not_leave_the_default_in_force() {
     let error = plan_with(&[("s.yaml", CLUSTER)], |reader| reader.parameter("evn", "prod")).unwrap_err();
     assert_eq!(error, "s.yaml: the stack has no parameter `evn`; did you mean `env`?");
+}
+
+#[test]
+fn an_unused_target_and_a_deletion_inside_a_retained_resource_get_warnings() {
+    let resources = "{a: {type: thing, at: x/z}, b: {type: thing, at: x, deletion_policy: retain}, c: {type: thing, at: x/y, deletion_policy: retain}}";
+    let plan = plan(&format!("targets: {{thing/: {{concurrency: 1}}}}\nresources: {resources}")).unwrap();
+    let unused = "no resource uses the target `thing/`, so its limits hold nothing back; did you mean `thing`?";
+    assert_eq!(plan.warnings(), [unused, "`a` will be deleted, though it lies inside the retained `b`"]);
 }
 
 #[test]

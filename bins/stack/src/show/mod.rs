@@ -29,7 +29,8 @@ fn some_names<'a>(names: impl IntoIterator<Item = &'a str>, total: u64) -> Strin
 fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
     /// One long cell must not push every other row across the screen.
     const WIDEST: usize = 60;
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST);
+    let width =
+        |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0).min(WIDEST);
     let widths: [usize; COLUMNS] = std::array::from_fn(width);
     let line = |row: &[String; COLUMNS]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", printable(cell)));

@@ -74,7 +74,9 @@ fn text(plan: &Plan, most_rows: usize) -> String {
 
     let mut steps: Vec<_> = path.iter().take(PATH_STEPS).map(|resource| printable(resource.name())).collect();
     steps.extend((path.len() > PATH_STEPS).then(|| "…".into()));
-    sections.push(format!("Critical path ({}): {}", resources(path.len() as u64), steps.join(" -> ")));
+    sections.extend(
+        (!path.is_empty()).then(|| format!("Critical path ({}): {}", resources(path.len() as u64), steps.join(" -> "))),
+    );
 
     let anonymous = doomed().filter(|resource| !resource.has_identity()).filter_map(|resource| resource.type_name());
     let anonymous: Vec<_> = anonymous.filter(|name| *name != "none").collect::<BTreeSet<_>>().into_iter().collect();
@@ -89,6 +91,7 @@ fn text(plan: &Plan, most_rows: usize) -> String {
 
 fn inline(value: &Value) -> String {
     match value {
+        Value::Text(text) if text.contains([' ', ',']) => format!("{text:?}"),
         Value::Text(text) => text.clone(),
         Value::List(items) => format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", ")),
         Value::Map(fields) => format!("{{{}}}", fields.keys().cloned().collect::<Vec<_>>().join(", ")),

@@ -68,6 +68,9 @@ pub(crate) fn summaries(summaries: &[Summary], json: bool) -> Result<(), Failure
     if json {
         return print_json(&serde_json::json!({ "teardowns": summaries }));
     }
+    if summaries.is_empty() {
+        return print("This store holds no teardown.");
+    }
     let mut rows = vec![["ID", "NAME", "KIND", "STATE", "DONE", "BEGAN"].map(String::from)];
     rows.extend(summaries.iter().map(|summary| {
         let kind = if summary.kind == Kind::Shrink { "shrink" } else { "delete" };

@@ -105,6 +105,10 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     from_text!(visit_i64, "a whole number": deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64);
     from_text!(visit_f64, "a number": deserialize_f32 deserialize_f64);
 
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PropertyError> {
+        visitor.visit_str(self.text("text")?)
+    }
+
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, PropertyError> {
         visitor.visit_some(self)
     }
@@ -132,6 +136,6 @@ impl<'de> de::Deserializer<'de> for Reader<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier ignored_any
+        char str bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier ignored_any
     }
 }

@@ -23,6 +23,11 @@ impl Checker {
         if nesting > MAX_NESTING {
             return Err(reader.error(resources, format!("stacks may nest at most {MAX_NESTING} deep")));
         }
+        if matches!(resources.value.shape, Shape::Null(_)) {
+            return Err(
+                reader.error(resources, "nothing follows it, so the file may be cut short; an empty stack is `{}`")
+            );
+        }
         let named = reader.map(resources)?.iter().map(|entry| Ok((name_of(reader, entry)?, entry)));
         let mut named = named.collect::<Result<Vec<_>, Error>>()?;
         named.sort_by(|(left, _), (right, _)| left.cmp(right));
