@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::Counts;
 use crate::plan::graph::{Graph, NodeIndex};
+use crate::stored::Inbox;
 use crate::stored::contents::Contents;
 use crate::stored::log::{Event, Evidence, Fact, Pinned};
-use crate::stored::{Command, Letter};
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Status {
@@ -30,7 +30,7 @@ pub(crate) struct Progress {
     ready: Vec<NodeIndex>,
     remaining_by_lane: Vec<u64>,
     counts: Counts,
-    letters_read: usize,
+    abandonments_read: usize,
     /// The blocked resources of each lane; worked out on demand, as failures are rare.
     blocked_by_lane: Option<Vec<u64>>,
     pub round: u32,
@@ -55,7 +55,7 @@ impl Progress {
             ready: Vec::new(),
             remaining_by_lane: vec![0; graph.lanes.len()],
             counts: Counts::default(),
-            letters_read: 0,
+            abandonments_read: 0,
             blocked_by_lane: None,
             round: 0,
             pins: HashMap::new(),
@@ -128,28 +128,22 @@ impl Progress {
         }
     }
 
-    /// Applies the commands that are new since the last call, and says whether there were any.
-    pub(crate) fn read_inbox(&mut self, inbox: &[Letter]) -> bool {
-        let unread = inbox.get(self.letters_read..).unwrap_or_default();
-        self.letters_read += unread.len();
-        for letter in unread {
-            match &letter.command {
-                Command::Cancel => {}
-                Command::Retry => self.retry(),
-                Command::Abandon(ranges) => {
-                    let count = self.statuses.len() as NodeIndex;
-                    ranges
-                        .iter()
-                        .flat_map(|(first, last)| *first..last.saturating_add(1).min(count))
-                        .for_each(|node| self.abandon(node));
-                }
-            }
+    /// Applies the commands that are new since the last call, and says whether any abandons something.
+    pub(crate) fn read_inbox(&mut self, inbox: &Inbox) -> bool {
+        let unread = inbox.abandoned.get(self.abandonments_read..).unwrap_or_default();
+        self.abandonments_read += unread.len();
+        let count = self.statuses.len() as NodeIndex;
+        for node in unread.iter().flat_map(|(first, last)| *first..last.saturating_add(1).min(count)) {
+            self.abandon(node);
+        }
+        if inbox.retries > self.round {
+            self.begin_round(inbox.retries);
         }
         !unread.is_empty()
     }
 
-    fn retry(&mut self) {
-        self.round += 1;
+    fn begin_round(&mut self, round: u32) {
+        self.round = round;
         let outdated = self.failures.iter().filter(|(_, (round, _))| *round < self.round);
         for node in outdated.map(|(node, _)| *node).collect::<Vec<_>>() {
             self.set_status(node, Status::Pending);

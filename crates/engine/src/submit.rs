@@ -10,7 +10,7 @@ use crate::pinning::pin_all;
 use crate::stored::contents::{Contents, EncodedGraph};
 use crate::stored::keys::{self, LaneId};
 use crate::stored::log::Event;
-use crate::stored::{Head, Manifest, Needs, Snapshot, Unsealed, Work, to_json};
+use crate::stored::{Head, Inbox, Manifest, Needs, Snapshot, Unsealed, Work, to_json};
 use crate::telemetry::traceparent_of;
 use crate::{Engine, Error, Kind, Plan, State, Teardown, TeardownId};
 
@@ -150,6 +150,15 @@ impl Engine {
                     return Ok(Some((other.clone(), Start::Joined)));
                 }
             }
+            if other.is_open() && !is_same && !how.detach && self.core.is_orphaned(other).await? {
+                if is_running && !how.restart {
+                    let id = &other.id;
+                    return Err(Error::Refused(format!(
+                        "this would queue behind teardown {id} of the same stack, which nobody is running; retry or cancel that one first"
+                    )));
+                }
+                teardown.cancel().await?;
+            }
             if is_same && is_resumable && !how.restart {
                 teardown.reopen().await?;
                 return Ok(Some((other.reread(db).await?, Start::Resumed)));
@@ -241,7 +250,7 @@ impl Engine {
             traceparent: traceparent_of(&tracing::Span::current()).or_else(|| core.options.traceparent.clone()),
             doomed: lanes.iter().map(|(count, _)| count).sum(),
             lanes: Vec::new(),
-            inbox: Vec::new(),
+            inbox: Inbox::default(),
         };
         for ((index, (remaining, types)), host) in (0..).zip(lanes).zip(&graph.lanes) {
             let lane = LaneId::new(&draft.id, index);

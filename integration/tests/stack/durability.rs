@@ -147,6 +147,30 @@ async fn a_damaged_store_is_a_clear_error_and_nothing_is_touched() {
     );
 }
 
+/// Overwrites the values of the store's keys in `directory` whose names begin with `name`.
+fn damage(site: &Site, directory: &str, name: &str) {
+    let store = rusqlite::Connection::open(site.sandbox.path("store.db")).unwrap();
+    let update = "UPDATE entries SET value = x'00' WHERE directory LIKE ?1 || '%' AND name LIKE ?2 || '%'";
+    assert_eq!(store.execute(update, [directory, name]), Ok(1));
+}
+
+#[tokio::test]
+async fn a_damaged_record_is_exit_3_and_a_damaged_teardown_can_be_replaced() {
+    let site = Site::with_rows(Api::start(), 1, "");
+    site.sandbox.configure(&format!("store = 'sqlite://{}'", site.sandbox.path("store.db").display()));
+    site.api.hold_deletes_after(0);
+    let mut delete = site.start_delete();
+    site.api.wait_for_deletes(1).await;
+    delete.kill().await;
+    site.api.release();
+
+    damage(&site, "data.", "graph-");
+    assert!(site.delete().await.exits(3).stderr.contains("the store is damaged at data."));
+    site.run(&["delete", "stack.yaml", "--yes", "--restart"]).await.success();
+    damage(&site, "targets", "");
+    assert!(site.delete().await.exits(3).stderr.contains("the store is damaged at targets/"));
+}
+
 #[tokio::test]
 async fn a_graph_of_many_chunks_is_read_back_and_collected() {
     let mut random = fastrand::Rng::with_seed(1);

@@ -92,7 +92,7 @@ async fn a_worker_runs_only_the_types_that_it_allows() {
     let mut default = site.sandbox.spawn(STACK, &["worker"]);
     default.wait_for_stderr("worker ready").await;
     assert!(site.run(&["delete", "stack.yaml", "--yes", "--detach"]).await.success().stderr.contains("no live worker"));
-    until_explained(&site, "one that allows path").await;
+    until_explained(&site, "allows path").await;
     let _able = site.sandbox.spawn(STACK, &["worker", "--allow", "path"]);
     site.run(&["wait", "branches"]).await.success();
     assert!(!site.sandbox.path("scratch").exists());

@@ -80,6 +80,19 @@ async fn a_delete_queues_behind_a_shrink_of_the_same_stack() {
     assert_eq!(outcome(&delete.wait().await.success().json()), "complete already_absent=2 gone=82");
 }
 
+#[tokio::test]
+async fn a_delete_does_not_wait_for_ever_behind_a_shrink_that_nobody_runs() {
+    let site = cluster();
+    site.api.hold_deletes_after(0);
+    let mut shrink = site.sandbox.spawn(crate::STACK, &["shrink", "stack.yaml", "nodes", "--to", "39", "--yes"]);
+    site.api.wait_for_deletes(1).await;
+    shrink.kill().await;
+    site.api.release();
+    assert!(site.delete().await.exits(2).stderr.contains("which nobody is running"));
+    site.run(&["delete", "stack.yaml", "--yes", "--restart"]).await.success();
+    assert_eq!(site.api.remaining(), [""; 0]);
+}
+
 const MACHINE: &str = "
 name: machine
 resources:

@@ -33,7 +33,13 @@ pub(super) fn read_plan(
     } else {
         reader.open(&args.file)
     };
-    plan.map_err(Failure::usage)
+    let plan = plan.map_err(Failure::usage)?;
+    warn(plan.warnings());
+    Ok(plan)
+}
+
+fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| note(format_args!("warning: {}", printable(warning))));
 }
 
 pub(super) async fn run(context: &Context, args: &DeleteArgs, shrink: Option<Shrink>) -> Result<Exit, Failure> {
@@ -67,9 +73,7 @@ async fn carry_out(engine: &Engine, plan: &Plan, args: &DeleteArgs) -> Result<Ex
         )),
         _ => note(format_args!("Teardown {id} of {name}: {total} to delete.")),
     }
-    for warning in &submission.warnings {
-        note(format_args!("warning: {}", printable(warning)));
-    }
+    warn(&submission.warnings);
     if args.detach {
         show::submitted(teardown, args.json).await?;
         return Ok(Exit::Done);

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use winddown_core::store::{Expect, Transaction, Version};
 
 use crate::plan::graph::NodeIndex;
+use crate::progress::Progress;
 use crate::stored::keys::{self, LaneId};
 use crate::stored::log::{self, Event, Fact};
 use crate::stored::{Db, Head, Read, Snapshot, to_json};
@@ -81,17 +82,20 @@ impl Journal {
     }
 
     /// Starts a commit, if none is on its way and there is something to say.
-    pub(super) fn send(&mut self, remaining: u64) {
+    pub(super) fn send(&mut self, progress: &Progress) {
         let now = Instant::now();
         if self.sending.is_some() || (self.backlog.is_empty() && self.troubles_due().is_none_or(|due| due > now)) {
             return;
         }
         let (entry, count) = log::encode(&self.backlog);
-        let gone = self.backlog.iter().take(count).filter(|event| matches!(event.fact, Fact::Gone { .. })).count();
+        let is_news = |event: &&Event| {
+            matches!(event.fact, Fact::Gone { .. }) && progress.is_pending_in(self.lane.lane, event.node)
+        };
+        let gone = self.backlog.iter().take(count).filter(is_news).count();
         let head = Head {
             sequence: self.head.record.sequence + u64::from(count > 0),
             token: self.db.ambient.token(),
-            remaining: remaining.saturating_sub(gone as u64),
+            remaining: progress.remaining(self.lane.lane).saturating_sub(gone as u64),
             blockers: self.troubles.values().take(MAX_BLOCKERS).cloned().collect(),
             ..self.head.record.clone()
         };

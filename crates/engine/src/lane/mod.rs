@@ -89,11 +89,16 @@ async fn claim(core: &Core, shift: &Shift, lane: &LaneId) -> Result<Option<Snaps
 
 async fn own(core: &Arc<Core>, shift: &Arc<Shift>, lane: &LaneId, mut snapshot: Snapshot) -> Result<(), Ousted> {
     let head = snapshot.heads[lane.lane as usize].clone();
-    while !snapshot.manifest.record.is_cancelled() && core.db.open_predecessor(&snapshot).await?.is_some() {
-        if core.interrupt.run_until_cancelled(core.db.ambient.pause(QUEUE_POLL)).await.is_none() {
-            let remaining = head.record.remaining;
-            return Journal::new(core.db.clone(), lane.clone(), head).leave(snapshot, remaining, None).await;
+    loop {
+        let is_cancelled = snapshot.manifest.record.is_cancelled();
+        if is_cancelled || core.interrupt.is_cancelled() {
+            let (remaining, ends) = (head.record.remaining, is_cancelled.then_some(snapshot.manifest.version));
+            return Journal::new(core.db.clone(), lane.clone(), head).leave(snapshot, remaining, ends).await;
         }
+        if core.db.open_predecessor(&snapshot).await?.is_none() {
+            break;
+        }
+        core.db.ambient.pause(QUEUE_POLL).await;
         snapshot.manifest = snapshot.reread(&core.db).await?.manifest;
     }
     Runner::run(core.clone(), shift.clone(), lane.clone(), snapshot).await

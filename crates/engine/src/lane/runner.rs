@@ -24,7 +24,7 @@ use crate::shift::Shift;
 use crate::stored::Snapshot;
 use crate::stored::keys::LaneId;
 use crate::stored::log::{Event, Evidence, Fact, bounded_cause};
-use crate::targets::{Permit, Seat};
+use crate::targets::{Permit, PermitSender, Seat};
 
 /// How long calls in flight get to finish when the lane is interrupted or cancelled.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -84,10 +84,8 @@ impl Runner {
             progress,
             acceptances,
         };
-        if !runner.snapshot.manifest.record.is_cancelled() {
-            runner.pin_the_rest().await?;
-            runner.drive(follower).await?;
-        }
+        runner.pin_the_rest().await?;
+        runner.drive(follower).await?;
         let ends = runner.snapshot.manifest.record.is_cancelled() || runner.progress.is_settled(runner.lane.lane);
         let (remaining, inbox) = (runner.progress.remaining(runner.lane.lane), runner.snapshot.manifest.version);
         runner.journal.leave(runner.snapshot, remaining, ends.then_some(inbox)).await
@@ -102,13 +100,20 @@ impl Runner {
             self.core.interrupt.run_until_cancelled(pinning).await.map(|pinning| pinning.pins).unwrap_or_default();
         pins.into_iter().for_each(|pin| self.journal.record(pin.node, pin.fact));
         while !self.journal.is_flushed() {
-            self.journal.send(self.progress.remaining(self.lane.lane));
+            self.journal.send(&self.progress);
             self.journal.committed().await?.into_iter().for_each(|event| self.progress.apply(event));
         }
         Ok(())
     }
 
-    async fn drive(&mut self, follower: Follower) -> Result<(), Ousted> {
+    async fn drive(&mut self, mut follower: Follower) -> Result<(), Ousted> {
+        // Loading and pinning can take long, and nothing may start that was called off meanwhile.
+        let mut events = Vec::new();
+        follower.refresh(&self.core.db, |event| events.push(event)).await?;
+        self.hear(News { manifest: follower.snapshot.manifest.clone(), events });
+        if self.drain_until.is_some() {
+            return Ok(());
+        }
         let (news_sender, mut news) = mpsc::channel(1);
         let gatherer = news::gather(self.core.db.clone(), self.loaded.clone(), follower, news_sender);
         let _gatherer = AbortOnDropHandle::new(tokio::spawn(gatherer));
@@ -120,7 +125,7 @@ impl Runner {
         tokio::pin!(interrupted);
         loop {
             self.attend_to_clock();
-            self.journal.send(self.progress.remaining(self.lane.lane));
+            self.journal.send(&self.progress);
             let is_draining = self.drain_until.is_some();
             if self.flights.is_empty()
                 && self.journal.is_flushed()
@@ -136,7 +141,10 @@ impl Runner {
                 biased;
                 () = &mut interrupted, if !is_draining => self.begin_draining(),
                 events = self.journal.committed() => self.absorb(events?),
-                Some(news) = news.recv() => self.hear(news?),
+                Some(news) = news.recv() => {
+                    self.hear(news?);
+                    self.admit_ready(false);
+                }
                 Some(node) = self.acceptances.recv() => self.note_accepted(node),
                 landing = self.flights.landing() => {
                     self.land(landing);
@@ -145,7 +153,9 @@ impl Runner {
                     }
                 }
                 Some(permit) = permits.recv(), if may_start => {
-                    std::iter::once(permit).chain(std::iter::from_fn(|| permits.try_recv().ok())).for_each(|permit| self.spend(permit));
+                    for permit in std::iter::once(permit).chain(std::iter::from_fn(|| permits.try_recv().ok())) {
+                        self.spend(permit?);
+                    }
                 }
                 () = sleep_until(alarm) => {}
             }
@@ -153,7 +163,7 @@ impl Runner {
     }
 
     /// A lane's declared limits hold from its start, also for targets that it reaches only later.
-    fn take_seats(&mut self, permits: &mpsc::UnboundedSender<Permit>) {
+    fn take_seats(&mut self, permits: &PermitSender) {
         let graph = self.progress.graph.clone();
         for (_, item) in graph.doomed().filter(|(node, item)| {
             item.lane == self.lane.lane && !matches!(self.progress.status(*node), Status::Gone(_))
@@ -280,11 +290,10 @@ impl Runner {
                     self.dismiss(node);
                 }
             }
-            if self.snapshot.manifest.record.is_cancelled() {
-                self.begin_draining();
-            }
+        }
+        if self.snapshot.manifest.record.is_cancelled() {
+            self.begin_draining();
         }
         events.into_iter().for_each(|event| self.progress.apply(event));
-        self.admit_ready(false);
     }
 }

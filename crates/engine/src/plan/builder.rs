@@ -1,6 +1,6 @@
 //! Building a plan, and refusing one that would do harm.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,6 +70,8 @@ pub struct PlanBuilder<'a> {
     this_host: Arc<str>,
     graph: Graph,
     declared: BTreeMap<String, Limits>,
+    /// The targets of all resources and bystanders.
+    named_targets: HashSet<String>,
     target_indexes: HashMap<(String, bool), u32>,
     places: Vec<(Place, NodeIndex)>,
     bystanders: Vec<(Place, String)>,
@@ -87,6 +89,7 @@ impl<'a> PlanBuilder<'a> {
             this_host: this_host.into(),
             graph: Graph::default(),
             declared: BTreeMap::new(),
+            named_targets: HashSet::new(),
             target_indexes: HashMap::new(),
             places: Vec::new(),
             bystanders: Vec::new(),
@@ -176,11 +179,12 @@ impl<'a> PlanBuilder<'a> {
             }
         }
         self.protect_survivors()?;
-        Ok(Plan::new(self.name, self.kind, self.graph, &order))
+        let warnings = self.unused_targets().chain(self.deletion_inside_retained()).collect();
+        Ok(Plan::new(self.name, self.kind, self.graph, &order, warnings))
     }
 
     /// Gives the description, and the host that the resource exists on if its type is host-bound.
-    fn describe(&self, spec: &mut ResourceSpec) -> Result<(Description, Option<Arc<str>>), PlanError> {
+    fn describe(&mut self, spec: &mut ResourceSpec) -> Result<(Description, Option<Arc<str>>), PlanError> {
         let Some(resource_type) = self.registry.get(&spec.type_name) else {
             let mut hint = suggestion(&spec.type_name, self.registry.names());
             if hint.is_empty() {
@@ -193,6 +197,10 @@ impl<'a> PlanBuilder<'a> {
             spec.origin = spec.origin.clone().elsewhere();
         }
         let description = resource_type.describe(std::mem::take(&mut spec.properties), &spec.origin)?;
+        let target = spec.target.as_deref().unwrap_or(description.target.name());
+        if !self.named_targets.contains(target) {
+            self.named_targets.insert(target.to_owned());
+        }
         let host = description.host_bound.then(|| other_host.map_or_else(|| self.this_host.clone(), Arc::from));
         Ok((description, host))
     }
@@ -225,6 +233,29 @@ impl<'a> PlanBuilder<'a> {
         NodeId(self.graph.nodes.len() as u32 - 1)
     }
 
+    fn unused_targets(&self) -> impl Iterator<Item = String> {
+        const MOST_NAMED: usize = 10;
+        let unused = self.declared.keys().filter(|name| !self.named_targets.contains(*name)).take(MOST_NAMED);
+        unused.map(|name| {
+            let hint = suggestion(name, self.named_targets.iter().map(String::as_str));
+            format!("no resource uses the target `{name}`, so its limits hold nothing back{hint}")
+        })
+    }
+
+    /// It is allowed, since the stack asks for it by name, but it is more often a slip.
+    fn deletion_inside_retained(&self) -> Option<String> {
+        let resources = self.places.iter().map(|(place, index)| (place, self.graph.node(*index)));
+        let mut outermost: Vec<_> = resources.clone().filter(|(_, node)| node.retained).collect();
+        outermost.sort_unstable_by_key(|(place, _)| *place);
+        outermost.dedup_by(|(inner, _), (outer, _)| contains(outer, inner));
+        resources.filter(|(_, node)| !node.retained).find_map(|(place, node)| {
+            let (outer, retained) = outermost[..outermost.partition_point(|(outer, _)| *outer <= place)].last()?;
+            contains(outer, place).then(|| {
+                format!("`{}` will be deleted, though it lies inside the retained `{}`", node.name, retained.name)
+            })
+        })
+    }
+
     fn protect_survivors(&self) -> Result<(), PlanError> {
         let resources = self.places.iter().map(|(place, index)| (place, self.graph.node(*index)));
         let retained = resources.clone().filter(|(_, node)| node.retained).map(|(place, node)| (place, &node.name));
@@ -232,14 +263,16 @@ impl<'a> PlanBuilder<'a> {
         survivors.sort_unstable();
         for (place, node) in resources.filter(|(_, node)| !node.retained) {
             let nearest = survivors.get(survivors.partition_point(|(survivor, _)| *survivor < place));
-            if let Some((_, name)) =
-                nearest.filter(|(survivor, _)| survivor.0 == place.0 && place.1.contains(&survivor.1))
-            {
+            if let Some((_, name)) = nearest.filter(|(survivor, _)| contains(place, survivor)) {
                 return Err(PlanError::WouldRemoveSurvivor { deleted: node.name.clone(), survivor: (*name).clone() });
             }
         }
         Ok(())
     }
+}
+
+fn contains(outer: &Place, inner: &Place) -> bool {
+    outer.0 == inner.0 && outer.1.contains(&inner.1)
 }
 
 fn intern<T>(table: &mut Vec<T>, matches: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> u32 {

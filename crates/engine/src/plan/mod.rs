@@ -34,6 +34,7 @@ pub struct Plan {
     pub(crate) graph: Arc<Graph>,
     /// For each node, the most resources on a path that ends at it.
     waves: Vec<u32>,
+    warnings: Vec<String>,
 }
 
 /// One node of a [`Plan`]: a resource, or a barrier between groups.
@@ -58,7 +59,7 @@ pub struct PlannedTarget<'a> {
 }
 
 impl Plan {
-    fn new(name: String, kind: Kind, graph: Graph, order: &[NodeIndex]) -> Self {
+    fn new(name: String, kind: Kind, graph: Graph, order: &[NodeIndex], warnings: Vec<String>) -> Self {
         let mut waves = vec![0; graph.nodes.len()];
         for &index in order.iter().filter(|index| !graph.node(**index).retained) {
             let wave = waves[index as usize] + u32::from(graph.item(index).is_some());
@@ -67,7 +68,7 @@ impl Plan {
                 waves[dependency as usize] = waves[dependency as usize].max(wave);
             }
         }
-        Self { name, kind, graph: Arc::new(graph), waves }
+        Self { name, kind, graph: Arc::new(graph), waves, warnings }
     }
 
     /// The stack's name.
@@ -78,6 +79,11 @@ impl Plan {
     /// Whether it deletes or shrinks the stack.
     pub fn kind(&self) -> Kind {
         self.kind
+    }
+
+    /// What is allowed but looks like a mistake, a sentence for each.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// Every resource and barrier, in the order in which they were added.

@@ -116,10 +116,12 @@ impl Scenario {
         };
         let mut builder = PlanBuilder::new(stack.to_string(), &process.registry, "a");
         for (number, (limit, _)) in targets.iter().enumerate() {
-            builder.target(
-                format!("target-{number}"),
-                limit.iter().copied().fold(Limits::new(), Limits::with_concurrency),
-            );
+            // The third target has a rate, slow enough that a start time outlasts a worker's turn.
+            let rate = (number == 2)
+                .then_some(Duration::from_millis(600))
+                .into_iter()
+                .fold(Limits::new(), Limits::with_start_interval);
+            builder.target(format!("target-{number}"), limit.iter().copied().fold(rate, Limits::with_concurrency));
         }
         let mut nodes = Vec::new();
         for (place, thing) in things.iter().enumerate() {

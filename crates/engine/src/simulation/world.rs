@@ -9,7 +9,7 @@ use winddown_core::store::Key;
 
 use super::store::Backend;
 use crate::stored::log::{Event, Evidence, Fact};
-use crate::stored::{Command, Head, Manifest};
+use crate::stored::{Head, Manifest};
 
 pub(super) type Shared = Arc<Mutex<World>>;
 /// A stack's number, and a resource's place in it.
@@ -128,13 +128,8 @@ impl World {
             let has_rival = open.filter(of_stack).count() > 0;
             self.require(!has_rival, || format!("invariant 5: stack {stack} has two open deletes"));
         }
-        for letter in &manifest.inbox {
-            if let Command::Abandon(ranges) = &letter.command {
-                ranges
-                    .iter()
-                    .flat_map(|(first, last)| *first..=*last)
-                    .for_each(|node| self.stacks[stack][node as usize].is_abandoned = true);
-            }
+        for node in manifest.inbox.abandoned.iter().flat_map(|(first, last)| *first..=*last) {
+            self.stacks[stack][node as usize].is_abandoned = true;
         }
     }
 }

@@ -29,13 +29,12 @@ pub(crate) struct Manifest {
     /// How many resources it deletes.
     pub doomed: u64,
     pub lanes: Vec<Needs>,
-    pub inbox: Vec<Letter>,
+    pub inbox: Inbox,
 }
 
 impl Manifest {
     pub(crate) fn is_cancelled(&self) -> bool {
-        let mut newest_first = self.inbox.iter().rev().map(|letter| &letter.command);
-        newest_first.find(|command| !matches!(command, Command::Abandon(_))) == Some(&Command::Cancel)
+        self.inbox.is_cancelled
     }
 }
 
@@ -46,20 +45,15 @@ pub(crate) struct Needs {
     pub types: Vec<String>,
 }
 
-/// An operator's command, with the token by which its sender recognises it after a lost reply.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub(crate) struct Letter {
-    pub token: String,
-    pub command: Command,
-}
-
-#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Command {
-    Retry,
-    Cancel,
-    /// Every unfinished resource from the first of a pair to the second.
-    Abandon(Vec<(NodeIndex, NodeIndex)>),
+/// What operators' commands have come to. It does not grow with retries, which a cron job may make for ever.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Inbox {
+    pub retries: u32,
+    pub is_cancelled: bool,
+    /// Every unfinished resource from the first of a pair to the second. It is only ever added to.
+    pub abandoned: Vec<(NodeIndex, NodeIndex)>,
+    /// Those of the latest commands, by which a sender recognises its own after a lost reply.
+    pub tokens: Vec<String>,
 }
 
 /// A lane's fence. Every commit of the lane is conditional on this key's version.

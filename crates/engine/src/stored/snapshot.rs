@@ -86,6 +86,33 @@ impl Snapshot {
         Ok(false)
     }
 
+    /// Ends each lane that has no live owner and for which `idle` gives the resources that remain.
+    pub(crate) async fn end_unowned_lanes(
+        &self,
+        db: &Db,
+        mut idle: impl FnMut(u32, &Head) -> Option<u64>,
+    ) -> Result<(), Error> {
+        for (lane, Read { record: before, .. }) in self.open_lanes() {
+            let Some(remaining) = idle(lane.lane, before) else { continue };
+            if db.is_owned(before).await? {
+                continue;
+            }
+            let head = Head {
+                epoch: before.epoch.saturating_add(1),
+                sequence: before.sequence,
+                token: db.ambient.token(),
+                ended: Some(db.ambient.wall_millis()),
+                remaining,
+                ..Head::default()
+            };
+            let mut transaction = Transaction::new();
+            self.write_lane(&mut transaction, &lane, &head, 0);
+            // After a conflict the lane has an owner or new commands, and is no longer ours to end.
+            db.commit(transaction.check(keys::manifest(&self.id), Some(self.manifest.version))).await?;
+        }
+        Ok(())
+    }
+
     /// Adds the write of a lane's head, and keeps the lane's key in the work directory in step.
     pub(crate) fn write_lane(&self, transaction: &mut Transaction, lane: &LaneId, head: &Head, since: WallMillis) {
         let before = &self.heads[lane.lane as usize];
@@ -138,11 +165,11 @@ impl Db {
     }
 
     /// The first teardown of its stack that is open and ahead of `snapshot`'s.
-    pub(crate) async fn open_predecessor(&self, snapshot: &Snapshot) -> Result<Option<TeardownId>, Error> {
+    pub(crate) async fn open_predecessor(&self, snapshot: &Snapshot) -> Result<Option<Snapshot>, Error> {
         let stack = self.read::<super::Stack>(&keys::stack(&snapshot.manifest.record.name)).await?;
         for id in stack.iter().flat_map(|stack| &stack.record.queue).take_while(|id| **id != snapshot.id) {
-            if Snapshot::read(self, id).await?.is_some_and(|earlier| earlier.is_open()) {
-                return Ok(Some(id.clone()));
+            if let Some(earlier) = Snapshot::read(self, id).await?.filter(Snapshot::is_open) {
+                return Ok(Some(earlier));
             }
         }
         Ok(None)

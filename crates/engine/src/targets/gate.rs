@@ -7,11 +7,14 @@ use std::time::Duration;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
-use crate::Limits;
 use crate::ambient::lock;
+use crate::{Error, Limits};
 
 /// A start time that was missed by more than this is dropped, so that missed ones cause no burst.
 const START_TOLERANCE: Duration = Duration::from_millis(25);
+
+/// Carries permits to a lane, or the reason why none will come.
+pub(crate) type PermitSender = mpsc::UnboundedSender<Result<Permit, Error>>;
 
 /// Tells a gate's lanes apart.
 pub(super) type SeatNumber = u64;
@@ -50,7 +53,7 @@ struct SeatState {
     target: u32,
     limits: Limits,
     wanted: u64,
-    permits: mpsc::UnboundedSender<Permit>,
+    permits: PermitSender,
 }
 
 /// The right to load a target with one attempt. Dropping it gives it back.
@@ -90,7 +93,7 @@ impl Gate {
         result
     }
 
-    pub(super) fn seat(self: &Arc<Self>, target: u32, limits: Limits, permits: mpsc::UnboundedSender<Permit>) -> Seat {
+    pub(super) fn seat(self: &Arc<Self>, target: u32, limits: Limits, permits: PermitSender) -> Seat {
         let number = self.stir(|state| {
             state.next_seat += 1;
             state.seats.insert(state.next_seat, SeatState { target, limits, wanted: 0, permits });
@@ -104,6 +107,17 @@ impl Gate {
 impl GateState {
     pub(super) fn is_deserted(&self) -> bool {
         self.seats.is_empty() && self.in_use == 0
+    }
+
+    pub(super) fn fail(&self, error: &Error) {
+        for seat in self.seats.values() {
+            let _ = seat.permits.send(Err(error.clone()));
+        }
+    }
+
+    /// Whether it has reserved a start time that it still has a use for.
+    pub(super) fn awaits_start(&self) -> bool {
+        self.wanted > 0 && self.starts.as_ref().is_some_and(|starts| !starts.is_empty())
     }
 
     pub(super) fn demand(&self) -> u32 {
@@ -150,14 +164,11 @@ impl GateState {
             seat.wanted -= 1;
             self.wanted -= 1;
             self.turns.extend((seat.wanted > 0).then_some(number));
-            match seat.permits.send(Permit {
-                gate: Some(gate.clone()),
-                generation: self.generation,
-                target: seat.target,
-            }) {
+            let permit = Permit { gate: Some(gate.clone()), generation: self.generation, target: seat.target };
+            match seat.permits.send(Ok(permit)) {
                 Ok(()) => self.in_use += 1,
                 // Its drop would take the lock that is held here.
-                Err(mut unsent) => unsent.0.gate = None,
+                Err(mut unsent) => unsent.0.iter_mut().for_each(|permit| permit.gate = None),
             }
         }
     }

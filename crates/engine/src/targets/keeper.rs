@@ -56,6 +56,8 @@ struct Known {
     limit: u32,
     held: u32,
     others_wait: bool,
+    /// Its turn is over, and it stays only to use the start times that it has reserved.
+    overstays: bool,
     successes_to_grow: Option<u32>,
     published: Limits,
     /// This worker's key in the queue, and how many are ahead of it.
@@ -91,6 +93,9 @@ impl Keeper {
                     if let Err(error) = outcome {
                         tracing::warn!(%error, "could not update a target's permits");
                         pause = SLOWEST_POLL;
+                        if !error.is_outage() {
+                            self.gate.state().fail(&error);
+                        }
                     }
                     self.db.ambient.pause(pause).await;
                     pause = (pause * 2).min(WAITER_POLL);
@@ -150,7 +155,11 @@ impl Keeper {
             || (wants_more && known.waiting.is_none())
             || (known.waiting.is_some() && state.demand() == 0)
             || can_grow
-            || (state.usable > 0 && starts_to_reserve(state, state.enforced) > 0)
+            || if known.overstays {
+                !state.awaits_start()
+            } else {
+                state.usable > 0 && starts_to_reserve(state, state.enforced) > 0
+            }
     }
 
     /// Reads the target, works out what should change, and commits that. `false` is a conflict.
@@ -185,7 +194,11 @@ impl Keeper {
         let limit = view.ledger.adaptive.limit(declared);
 
         let held = view.ledger.held_by(&self.me);
-        let kept = view.ledger.may_keep(&self.me, limit, &view.waiters, self.turn_began.elapsed() >= TURN).min(demand);
+        let may_keep = |turn_is_over| view.ledger.may_keep(&self.me, limit, &view.waiters, turn_is_over).min(demand);
+        let turn_is_over = self.turn_began.elapsed() >= TURN;
+        // Were a start time given up with the permit, a slow rate would be all reservations and no starts.
+        let overstays = turn_is_over && may_keep(true) == 0 && self.gate.state().awaits_start();
+        let kept = may_keep(turn_is_over && !overstays);
         let in_use = self.gate.update(|state| {
             state.usable = state.usable.min(kept);
             state.in_use
@@ -195,7 +208,7 @@ impl Keeper {
         let wants = if is_draining { 0 } else { demand.min(limit).saturating_sub(kept) };
         let (gained, waiting) = self.serve_queue(&mut view, limit, wants).await?;
         let usable = kept + gained;
-        let starts = if usable > 0 { self.reserve_starts(&mut view, enforced) } else { Vec::new() };
+        let starts = if usable > 0 && !overstays { self.reserve_starts(&mut view, enforced) } else { Vec::new() };
 
         // A declaration needs a ledger beside it, by which the collector finds it.
         let lacks_ledger = view.version().is_none() && !view.transaction.operations().is_empty();
@@ -226,6 +239,7 @@ impl Keeper {
             held: view.ledger.held_by(&self.me),
             others_wait: view.waiters.iter().any(|waiter| waiter.session != self.me),
             successes_to_grow: view.ledger.adaptive.successes_to_grow(declared),
+            overstays: overstays && usable > 0,
             published,
             waiting,
         };

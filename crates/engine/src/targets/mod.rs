@@ -13,9 +13,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use gate::Gate;
-pub(crate) use gate::{Permit, Seat};
+pub(crate) use gate::{Permit, PermitSender, Seat};
 use keeper::Keeper;
-use tokio::sync::mpsc;
+
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 pub(crate) use view::collect_targets;
@@ -52,7 +52,7 @@ impl Targets {
     }
 
     /// Seats a lane at a target, whose limits hold from now until the seat is dropped.
-    pub(crate) fn seat(&self, index: u32, target: &Target, permits: mpsc::UnboundedSender<Permit>) -> Seat {
+    pub(crate) fn seat(&self, index: u32, target: &Target, permits: PermitSender) -> Seat {
         let mut gates = lock(&self.gates);
         let gate = gates.entry((target.name.clone(), target.is_local)).or_insert_with(|| {
             let gate = Gate::new(target.is_local);

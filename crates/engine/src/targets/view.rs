@@ -26,8 +26,9 @@ pub(super) struct View {
 
 impl View {
     pub(super) async fn read(db: &Db, hash: &str) -> Result<Self, Error> {
-        let (key, directory) = (keys::ledger(hash), keys::target_directory(hash));
-        let (read, names) = futures::try_join!(db.read::<Ledger>(&key), db.list(&directory))?;
+        // In this order, a waiter that finds its key gone also finds the permits that it was given.
+        let names = db.list(&keys::target_directory(hash)).await?;
+        let read = db.read::<Ledger>(&keys::ledger(hash)).await?;
         let version = read.as_ref().map(|read| read.version);
         let as_read =
             read.map_or_else(|| Ledger { incarnation: db.ambient.token(), ..Ledger::default() }, |read| read.record);

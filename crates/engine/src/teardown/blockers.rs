@@ -14,7 +14,15 @@ impl Tracker<'_> {
             return Ok(Vec::new());
         }
         if let Some(ahead) = db.open_predecessor(snapshot).await? {
-            return Ok(vec![Blocker::general(format!("it is queued behind teardown {ahead} of the same stack"))]);
+            let advice = if self.core.is_orphaned(&ahead).await? {
+                ", which nobody is running; retry or cancel that one"
+            } else {
+                ""
+            };
+            return Ok(vec![Blocker::general(format!(
+                "it is queued behind teardown {} of the same stack{advice}",
+                ahead.id
+            ))]);
         }
         let mut blockers = Vec::new();
         for (lane, head) in snapshot.open_lanes() {
@@ -25,7 +33,7 @@ impl Tracker<'_> {
             let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
             let remaining = self.progress.remaining(lane.lane);
             let was_run_by_hand = !snapshot.manifest.record.detached && head.record.epoch > 0;
-            blockers.push(Blocker::general(match self.core.live_worker_for(&lane, needs).await? {
+            blockers.push(Blocker::general(match self.core.live_workers_for(&lane, needs, 1).await?.first() {
                 Some(_) => format!("a worker has yet to take up a lane with {remaining} left to delete"),
                 None if was_run_by_hand => {
                     format!("its owner has gone, and {}; the same delete resumes it", needs.unmet(remaining))

@@ -9,8 +9,11 @@ use super::tracker::Tracker;
 use super::{State, Teardown};
 use crate::plan::graph::NodeIndex;
 use crate::progress::Status;
-use crate::stored::{Command, Head, Letter, Snapshot, keys, to_json};
+use crate::stored::{Head, Inbox, Snapshot, keys, to_json};
 use crate::{Error, Kind};
+
+/// How many commands may overtake one whose reply was lost before it is applied a second time.
+const TOKENS_KEPT: usize = 16;
 
 impl Teardown {
     /// Gives every failed resource a new set of attempts, and lifts a cancellation. Workers take it
@@ -39,8 +42,13 @@ impl Teardown {
         if nodes.is_empty() {
             return Err(Error::Refused(format!("`{resource}` is already gone, retained or abandoned")));
         }
-        let runs = nodes.chunk_by(|before, after| before + 1 == *after);
-        self.send(Command::Abandon(runs.filter_map(|run| Some((*run.first()?, *run.last()?))).collect())).await?;
+        let is_covered = |index: &NodeIndex| graph.item(*index).is_none() || is_named(&graph.node(*index).name);
+        let covered: Vec<_> = (0..graph.nodes.len() as NodeIndex).filter(is_covered).collect();
+        let runs = covered
+            .chunk_by(|before, after| before + 1 == *after)
+            .filter(|run| run.iter().any(|index| graph.item(*index).is_some()));
+        let runs: Vec<_> = runs.filter_map(|run| Some((*run.first()?, *run.last()?))).collect();
+        self.send(|inbox| inbox.abandoned.extend(&runs)).await?;
         Tracker::open(&self.core, &self.id).await?.end_idle_lanes().await?;
         self.summon_workers().await?;
         Ok(nodes.iter().map(|node| tracker.name(*node)).collect())
@@ -49,15 +57,18 @@ impl Teardown {
     /// Makes its owners stop dispatching, commit and end. Deletes that were already sent may still land.
     pub async fn cancel(&self) -> Result<(), Error> {
         match self.require_unfinished().await? {
-            State::Running => self.send(Command::Cancel).await?,
+            State::Running => self.send(|inbox| inbox.is_cancelled = true).await?,
             State::Cancelled => return Ok(()),
             state => return Err(Error::Refused(format!("teardown {} has already ended as {state}", self.id))),
         }
-        Tracker::open(&self.core, &self.id).await?.end_idle_lanes().await
+        // This needs no graph, so a teardown whose graph is damaged can still be got out of the way.
+        let snapshot = Snapshot::require(&self.core.db, &self.id).await?;
+        let is_cancelled = snapshot.manifest.record.is_cancelled();
+        snapshot.end_unowned_lanes(&self.core.db, |_, head| is_cancelled.then_some(head.remaining)).await
     }
 
     pub(crate) async fn reopen(&self) -> Result<(), Error> {
-        self.send(Command::Retry).await
+        self.send(|inbox| (inbox.retries, inbox.is_cancelled) = (inbox.retries.saturating_add(1), false)).await
     }
 
     async fn require_unfinished(&self) -> Result<State, Error> {
@@ -71,16 +82,18 @@ impl Teardown {
         self.core.summon_workers(&Snapshot::require(&self.core.db, &self.id).await?, false).await.map(drop)
     }
 
-    async fn send(&self, command: Command) -> Result<(), Error> {
+    async fn send(&self, command: impl Fn(&mut Inbox)) -> Result<(), Error> {
         let db = &self.core.db;
-        let letter = Letter { token: db.ambient.token(), command };
+        let token = db.ambient.token();
         loop {
             let snapshot = Snapshot::require(db, &self.id).await?;
             let mut manifest = snapshot.manifest.record.clone();
-            if snapshot.state() == State::Complete || manifest.inbox.iter().any(|sent| sent.token == letter.token) {
+            if snapshot.state() == State::Complete || manifest.inbox.tokens.contains(&token) {
                 return Ok(());
             }
-            manifest.inbox.push(letter.clone());
+            command(&mut manifest.inbox);
+            manifest.inbox.tokens.insert(0, token.clone());
+            manifest.inbox.tokens.truncate(TOKENS_KEPT);
             let mut transaction = Transaction::new();
             transaction.put(keys::manifest(&self.id), Expect::Version(snapshot.manifest.version), to_json(&manifest));
             if !manifest.is_cancelled() {
@@ -93,7 +106,7 @@ impl Teardown {
         }
     }
 
-    /// An open lane cannot end without reading the letter. One that has ended is opened again.
+    /// An open lane cannot end without reading the inbox. One that has ended is opened again.
     async fn open_every_lane(&self, snapshot: &Snapshot, transaction: &mut Transaction) -> Result<(), Error> {
         let (db, manifest) = (&self.core.db, &snapshot.manifest.record);
         for (lane, before) in snapshot.lanes() {

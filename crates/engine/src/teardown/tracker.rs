@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use winddown_core::store::Transaction;
-
 use super::{Failure, Report, Summary};
 use crate::engine::Core;
 use crate::follower::{Follower, Loaded};
 use crate::plan::graph::NodeIndex;
 use crate::progress::{Progress, Status};
 use crate::stored::log::{Event, Evidence};
-use crate::stored::{Head, Snapshot, keys};
+use crate::stored::{Head, Snapshot};
 use crate::{Error, TeardownId};
 
 const MAX_NAMES: usize = 1000;
@@ -55,26 +53,10 @@ impl<'a> Tracker<'a> {
     /// Ends the lanes that have no live owner and nothing to do, so that a cancelled teardown, or one
     /// whose absent host's resources are abandoned or blocked, needs no worker to end.
     pub(super) async fn end_idle_lanes(&mut self) -> Result<(), Error> {
-        let (db, snapshot) = (&self.core.db, &self.follower.snapshot);
-        for (lane, before) in snapshot.open_lanes() {
-            let is_idle = snapshot.manifest.record.is_cancelled() || self.progress.is_settled(lane.lane);
-            if !is_idle || db.is_owned(&before.record).await? {
-                continue;
-            }
-            let head = Head {
-                epoch: before.record.epoch.saturating_add(1),
-                sequence: before.record.sequence,
-                token: db.ambient.token(),
-                ended: Some(db.ambient.wall_millis()),
-                remaining: self.progress.remaining(lane.lane),
-                ..Head::default()
-            };
-            let mut transaction = Transaction::new();
-            snapshot.write_lane(&mut transaction, &lane, &head, 0);
-            // After a conflict the lane has an owner or new commands, and is no longer ours to end.
-            db.commit(transaction.check(keys::manifest(&snapshot.id), Some(snapshot.manifest.version))).await?;
-        }
-        Ok(())
+        let (snapshot, progress) = (&self.follower.snapshot, &mut self.progress);
+        let is_cancelled = snapshot.manifest.record.is_cancelled();
+        let idle = |lane, _: &Head| (is_cancelled || progress.is_settled(lane)).then(|| progress.remaining(lane));
+        snapshot.end_unowned_lanes(&self.core.db, idle).await
     }
 
     pub(super) fn name(&self, node: NodeIndex) -> String {

@@ -72,7 +72,9 @@ impl Teardown {
         let mut tracker = Tracker::open(core, &self.id).await?;
         let mut lanes = Lanes::default();
         let (mut blockers_due, mut last_answer) = (Instant::now() + BLOCKER_INTERVAL, Instant::now());
-        while !lanes.tasks.is_empty() || (tracker.snapshot().is_open() && !core.interrupt.is_cancelled()) {
+        // A round that fails half way may have seen the end, and not yet all that came before it.
+        let mut is_behind = false;
+        while is_behind || !lanes.tasks.is_empty() || (tracker.snapshot().is_open() && !core.interrupt.is_cancelled()) {
             let round = async {
                 if runs_lanes && !core.interrupt.is_cancelled() {
                     self.start_lanes(&tracker, &mut lanes).await?;
@@ -95,9 +97,12 @@ impl Teardown {
                 }
                 Ok::<_, Error>(())
             };
-            match round.await {
+            let outcome = round.await;
+            is_behind = outcome.is_err();
+            let is_patient = last_answer.elapsed() < OUTAGE_PATIENCE && !core.interrupt.is_cancelled();
+            match outcome {
                 Ok(()) => last_answer = Instant::now(),
-                Err(error) if error.is_outage() && last_answer.elapsed() < OUTAGE_PATIENCE => {
+                Err(error) if error.is_outage() && is_patient => {
                     tracing::warn!(%error, "waiting for the store");
                     core.db.ambient.pause(POLL).await;
                 }

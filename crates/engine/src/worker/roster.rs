@@ -64,25 +64,36 @@ impl Needs {
     pub(crate) fn unmet(&self, remaining: u64) -> String {
         let host = self.host.as_ref().map(|host| format!(" on the host `{host}`")).unwrap_or_default();
         let types = self.types.join(", ");
-        format!(
-            "no live worker{host} may run a lane with {remaining} left to delete: that takes one that allows {types}"
-        )
+        format!("no live worker{host} allows {types}, as a lane with {remaining} left to delete needs")
     }
 }
 
 impl Core {
-    pub(crate) async fn live_worker_for(
+    /// The first `count` live candidates for a lane.
+    pub(crate) async fn live_workers_for(
         &self,
         lane: &LaneId,
         needs: &Needs,
-    ) -> Result<Option<(SessionId, Abilities)>, Error> {
-        let workers = self.roster.refresh(&self.db).await?;
+        count: usize,
+    ) -> Result<Vec<(SessionId, Abilities)>, Error> {
+        let (workers, mut live) = (self.roster.refresh(&self.db).await?, Vec::new());
         for (session, abilities) in candidates(&workers, lane, needs) {
-            if !evict_if_dead(&self.db, session).await? {
-                return Ok(Some((session.clone(), abilities.clone())));
+            if live.len() < count && !evict_if_dead(&self.db, session).await? {
+                live.push((session.clone(), abilities.clone()));
             }
         }
-        Ok(None)
+        Ok(live)
+    }
+
+    /// Whether a teardown was begun by hand, and now has neither an owner nor a worker to go on with it.
+    pub(crate) async fn is_orphaned(&self, snapshot: &Snapshot) -> Result<bool, Error> {
+        for (lane, head) in snapshot.open_lanes() {
+            let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
+            if self.db.is_owned(&head.record).await? || !self.live_workers_for(&lane, needs, 1).await?.is_empty() {
+                return Ok(false);
+            }
+        }
+        Ok(!snapshot.manifest.record.detached)
     }
 
     /// Wakes one worker for each lane that has no owner, but for those that will be `run_here`.
@@ -91,17 +102,17 @@ impl Core {
         let mut warnings = Vec::new();
         for (lane, head) in snapshot.open_lanes() {
             let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
-            if (run_here && self.abilities.meet(needs)) || self.db.is_owned(&head.record).await? {
-                continue;
+            let needs_owner = !((run_here && self.abilities.meet(needs)) || self.db.is_owned(&head.record).await?);
+            let live = self.live_workers_for(&lane, needs, 1 + usize::from(needs_owner)).await?;
+            // The fleet's slow scans soon find an orphan that any worker may run. For one that few
+            // may, a stand-by must know of the lane, so that it looks often.
+            let is_for_all = lock(&self.roster.0).values().all(|abilities| abilities.meet(needs));
+            for (session, abilities) in live.iter().take(usize::from(needs_owner) + usize::from(!is_for_all)) {
+                self.db
+                    .commit(Transaction::new().put(keys::worker(session), Expect::Present, to_json(abilities)))
+                    .await?;
             }
-            match self.live_worker_for(&lane, needs).await? {
-                Some((session, abilities)) => {
-                    self.db
-                        .commit(Transaction::new().put(keys::worker(&session), Expect::Present, to_json(&abilities)))
-                        .await?;
-                }
-                None => warnings.push(needs.unmet(head.record.remaining)),
-            }
+            warnings.extend((needs_owner && live.is_empty()).then(|| needs.unmet(head.record.remaining)));
         }
         Ok(warnings)
     }
