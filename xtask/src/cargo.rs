@@ -8,8 +8,15 @@ use xtask::shell::{root, run};
 
 /// A cargo subcommand on the whole workspace, so that every call has the same features and shares one build.
 pub(crate) fn cargo(subcommand: &str) -> Command {
+    let mut command = cargo_alone(subcommand);
+    command.arg("--workspace");
+    command
+}
+
+/// A cargo subcommand for which the caller names a package.
+pub(crate) fn cargo_alone(subcommand: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(root()).args([subcommand, "--workspace"]);
+    command.current_dir(root()).arg(subcommand);
     // These describe xtask itself, and a build script that watches them would run again.
     let is_ours = |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_ours)) {

@@ -1,6 +1,7 @@
 //! The project's automation: `cargo xtask`.
 
 mod cargo;
+mod standalone;
 mod suite;
 
 use std::process::{Command, ExitCode};
@@ -16,7 +17,8 @@ usage: cargo xtask TASK
   test                      run every test, then the benchmarks at a small size (needs Docker)
   images [NAME…]            build the tests' container images, where they have changed
   bench [NAME…] [--small]   measure Winddown beside its peers
-  dist                      build a Debian package for each program, in target/dist";
+  dist                      build a Debian package for each program, in target/dist
+  standalone                check that each program, and each feature of the library, builds alone";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         }
         ["bench", ref arguments @ ..] => bench(arguments),
         ["dist"] => packages(),
+        ["standalone"] => standalone::check(),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

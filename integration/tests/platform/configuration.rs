@@ -3,9 +3,9 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use winddown_integration::{Finished, Sandbox, binary};
+use winddown_integration::{Finished, Sandbox};
 
-use crate::{AGENT, PROGRAMS, STACK, shipped, stubborn_process};
+use crate::{AGENT, PROGRAMS, shipped, stubborn_process};
 
 #[tokio::test]
 async fn each_program_says_where_its_settings_came_from_and_hides_secrets() {
@@ -73,16 +73,5 @@ async fn a_reader_that_has_left_is_no_failure() {
             let ended = child.wait_with_output().await.unwrap();
             assert!(ended.status.success() && ended.stderr.is_empty(), "{program}: {ended:?}");
         }
-    }
-}
-
-#[test]
-fn the_agent_links_no_database_driver() {
-    let mentions = |program, name: &str| {
-        let mut grep = std::process::Command::new("grep");
-        grep.args(["--quiet", "--fixed-strings", name]).arg(binary(program)).status().unwrap().success()
-    };
-    for driver in ["rusqlite", "tokio-postgres", "zookeeper-client"] {
-        assert_eq!((mentions(STACK, driver), mentions(AGENT, driver)), (true, false), "{driver}");
     }
 }

@@ -3,6 +3,7 @@
 
 mod collector;
 mod configuration;
+mod dependencies;
 mod harness;
 mod otlp;
 mod packages;
