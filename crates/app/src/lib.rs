@@ -9,7 +9,7 @@ mod telemetry;
 mod terminal;
 
 pub use cli::{CommonArgs, CommonCommand};
-pub use config::{Config, Loader, Section, hide_credentials};
+pub use config::{Config, Loader, Section};
 pub use exit::{Exit, Failure, conclude};
 pub use telemetry::{Readiness, Telemetry, traceparent};
 pub use terminal::{confirm, note, print, print_json};

@@ -90,13 +90,14 @@ fn shown(value: &Value, is_secret: bool) -> serde_json::Value {
     }
 }
 
-/// An address fit for a log: without its user, password and query, any of which may be a secret.
+/// An address without its user, password and query, any of which may be a secret.
 ///
 /// It does not parse the address, because a malformed one is the likeliest to be shown.
-pub fn hide_credentials(address: &str) -> String {
+pub(super) fn hide_credentials(address: &str) -> String {
     let Some((scheme, rest)) = address.split_once("://") else {
         let has_password = address.split_once("password").is_some_and(|(_, rest)| rest.trim_start().starts_with('='));
-        return if has_password { HIDDEN } else { address }.to_owned();
+        let has_user = address.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
+        return if has_password || has_user { HIDDEN } else { address }.to_owned();
     };
     let user_end = rest.rfind('@').filter(|_| !rest.starts_with('/'));
     match (user_end, rest.find('?')) {

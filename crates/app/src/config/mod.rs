@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use winddown_core::Properties;
 
-pub use listing::hide_credentials;
 pub use loader::Loader;
 
 /// The tables of a file that belong to one program each.
@@ -39,12 +38,18 @@ pub trait Section: Default + DeserializeOwned + Serialize {
 #[derive(Clone, Copy, Debug, Default, Deserialize, Eq, PartialEq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LogLevel {
+    #[serde(alias = "OFF")]
     Off,
+    #[serde(alias = "ERROR")]
     Error,
+    #[serde(alias = "WARN")]
     Warn,
     #[default]
+    #[serde(alias = "INFO")]
     Info,
+    #[serde(alias = "DEBUG")]
     Debug,
+    #[serde(alias = "TRACE")]
     Trace,
 }
 
@@ -52,7 +57,9 @@ pub(crate) enum LogLevel {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum LogFormat {
     #[default]
+    #[serde(alias = "TEXT")]
     Text,
+    #[serde(alias = "JSON")]
     Json,
 }
 

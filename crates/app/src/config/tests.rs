@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 
+use super::listing::hide_credentials;
 use super::*;
 use crate::{CommonArgs, Exit};
 
@@ -65,7 +66,7 @@ fn with_nothing_configured_the_store_is_in_the_state_directory() {
 #[test]
 fn each_layer_overrides_the_one_before_and_is_named_as_the_source() {
     let host = Host::with(&[
-        ("system.toml", "log_level = 'warn'\nlog_format = 'text'"),
+        ("system.toml", "log_level = 'warn'\nlog_format = 'TEXT'"),
         ("winddown/config.toml", "log_format = 'json'\nstack.limit = 1"),
         ("chosen.toml", "host = 'file'\nstack.limit = 2"),
     ]);
@@ -151,6 +152,7 @@ fn an_address_loses_whatever_may_be_a_credential() {
         ("postgres://me:p@ss/word@db/x", "postgres://(hidden)@db/x"),
         ("postgres://me:pw@db/x?password=pw", "postgres://(hidden)@db/x?(hidden)"),
         ("postgres://db/x?password=p@ss", "postgres://(hidden)"),
+        ("me:pw@zk1:2181", "(hidden)"),
         ("host=db password = pw", "(hidden)"),
     ] {
         assert_eq!(hide_credentials(address), expected);
