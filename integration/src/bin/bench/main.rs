@@ -15,6 +15,9 @@ use winddown_integration::measure::Bench;
 #[tokio::main]
 async fn main() -> ExitCode {
     let bench = Bench::parse();
+    if bench.is_small() {
+        println!("These sizes show only that the benchmarks run. Their figures mean nothing.");
+    }
     stack::run(&bench).await;
     agent::run(&bench).await;
     fleet::run(&bench).await;
