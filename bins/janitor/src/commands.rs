@@ -52,7 +52,12 @@ pub(crate) async fn sweep(config: &Config, flags: &SweepArgs, retire: &[String])
     warn(report.warnings.iter().skip(warned));
     let swept = Swept { store: &winddown_store::without_secrets(&config.store_url()), report: &report };
     if flags.json { print_json(&swept) } else { print(render::sweep(&swept)) }?;
-    Ok(if report.failed.is_empty() { Exit::Done } else { Exit::Failed })
+    // Sparing a cluster is a sweep's job, unless it was told to remove that cluster.
+    Ok(if report.failed.is_empty() && (retire.is_empty() || report.spared.is_empty()) {
+        Exit::Done
+    } else {
+        Exit::Failed
+    })
 }
 
 pub(crate) async fn restore(config: &Config, flags: &RestoreArgs) -> Result<Exit, Failure> {

@@ -1,5 +1,7 @@
 //! One ZooKeeper root with its storage directory, and how to look at them.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -7,7 +9,7 @@ use winddown_core::Properties;
 use winddown_store::zookeeper::Ensemble;
 
 use crate::error::{Error, Result};
-use crate::layout::{self, FileRole, Owner, RESULT_STORES};
+use crate::layout::{self, FileRole, NodeRole, Owner, RESULT_STORES};
 use crate::location::Location;
 use crate::plan::{Evidence, Fingerprint};
 use crate::snapshot::{Cluster, Entries, EntryKind, Snapshot};
@@ -171,21 +173,12 @@ impl Site {
 
 /// The results whose text matters. Clean ones pile up for years, and matter only beside znodes.
 fn results_of(cluster: &Cluster) -> Vec<(String, Owner)> {
-    let mut results = cluster
-        .known_entries()
-        .filter(|(_, entry, _)| entry.size <= MAX_RESULT_BYTES)
-        .filter_map(|(path, _, role)| match role {
-            FileRole::Result { owner, dirty } => Some((path, owner, dirty)),
-            _ => None,
-        })
-        .peekable();
-    if results.peek().is_none() {
-        return Vec::new();
-    }
-    let owners: std::collections::BTreeSet<Owner> =
-        cluster.znodes.keys().filter_map(|path| layout::NodeRole::of(path)?.owner()).collect();
-    results
-        .filter(|(_, owner, dirty)| *dirty || owners.contains(owner))
-        .map(|(path, owner, _)| (path.to_owned(), owner))
-        .collect()
+    let owners: LazyCell<BTreeSet<Owner>, _> =
+        LazyCell::new(|| cluster.znodes.keys().filter_map(|path| NodeRole::of(path)?.owner()).collect());
+    let small = cluster.known_entries().filter(|(_, entry, _)| entry.size <= MAX_RESULT_BYTES);
+    let results = small.filter_map(|(path, _, role)| match role {
+        FileRole::Result { owner, dirty } if dirty || owners.contains(&owner) => Some((path.to_owned(), owner)),
+        _ => None,
+    });
+    results.collect()
 }

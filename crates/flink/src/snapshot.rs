@@ -205,6 +205,7 @@ impl Snapshot {
         let inner = RESULT_STORES.iter().find_map(|store| paths::below(store, path)).unwrap_or(path);
         let (id, rest) = layout::split_cluster(inner, nested)?;
         let is_stray = rest.is_empty() && (entry.is_file() || layout::is_handle_file(id));
-        (!is_stray).then_some(id)
+        let is_file_systems_own = id == "lost+found" || id.starts_with('.');
+        (!is_stray && !is_file_systems_own).then_some(id)
     }
 }

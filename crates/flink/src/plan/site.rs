@@ -3,7 +3,7 @@
 use super::{Candidate, Fingerprint, Scope};
 use crate::clock::Millis;
 use crate::layout::{self, NodeRole};
-use crate::snapshot::{Cluster, Snapshot};
+use crate::snapshot::{Cluster, Snapshot, Znode};
 use crate::verdict::{Judgement, Verdict};
 
 /// A file is written before the znode that points to it, and a job's files are not written at one
@@ -32,7 +32,7 @@ impl Fit {
         if nodes().next().is_none() {
             return Self::Vacant;
         }
-        let is_leader = |(path, node): (&String, &crate::snapshot::Znode)| {
+        let is_leader = |(path, node): (&String, &Znode)| {
             node.is_ephemeral() && matches!(NodeRole::of(path), Some(NodeRole::Contender(_)))
         };
         let may_be_flinks = snapshot.context.root_is_flinks

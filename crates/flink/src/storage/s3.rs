@@ -46,7 +46,7 @@ impl S3 {
             if options.access_key_id.is_some() { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
         let mut builder = builder.with_bucket_name(&location.authority).with_retry(retry);
         for (key, value) in [
-            (Key::Endpoint, &options.endpoint),
+            (Key::S3Endpoint, &options.endpoint),
             (Key::Region, &options.region),
             (Key::AccessKeyId, &options.access_key_id),
             (Key::SecretAccessKey, &options.secret_access_key),
@@ -66,7 +66,8 @@ impl S3 {
                     .to_owned(),
             ));
         }
-        if builder.get_config_value(&Key::Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://")) {
+        let endpoint = builder.get_config_value(&Key::S3Endpoint).or_else(|| builder.get_config_value(&Key::Endpoint));
+        if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
             builder = builder.with_allow_http(true);
         }
         let bucket = builder.build().map_err(|cause| Error::Input(format!("cannot use {location}: {cause}")))?;

@@ -23,6 +23,8 @@ const FILE_REMOVALS: u32 = 8;
 const MAX_ATTEMPTS: u32 = 6;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const SLOWEST_RETRY: Duration = Duration::from_secs(5);
+/// How long an interrupted sweep waits for the engine to commit.
+const WINDING_UP: Duration = Duration::from_secs(10);
 const RIVAL_POLL: Duration = Duration::from_millis(500);
 
 /// How one cluster's removal ended.
@@ -89,7 +91,7 @@ pub(super) async fn run(
         ended = &mut running => ended,
         () = stop => {
             engine.interrupt();
-            running.await
+            tokio::time::timeout(WINDING_UP, running).await.unwrap_or(Err(winddown_engine::Error::Interrupted))
         }
     };
     if let Err(error) = engine.collect().await {
@@ -157,6 +159,7 @@ impl Work {
             Ok(report) => {
                 report.failures.iter().find(|failure| failure.resource == name).map(|failure| failure.cause.clone())
             }
+            Err(winddown_engine::Error::Interrupted) => None,
             Err(error) => Some(error.to_string()),
         };
         outcome.failed = Some(engines_word.or(last_error).unwrap_or_else(|| "the sweep was interrupted".to_owned()));

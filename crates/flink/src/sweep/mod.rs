@@ -174,8 +174,8 @@ impl Sweep {
                 None => settled.push(removal),
             }
         }
-        // A failed delete may have taken effect all the same.
-        if report.removed.is_empty() && settled.len() == removals.len() {
+        // A delete that failed, or the first of several for a cluster that was then spared, may have taken effect.
+        if report.removed.is_empty() && settled.len() == removals.len() && !self.scene.tree.may_have_deleted() {
             backup::discard(&folder).await;
         } else {
             report.backup = Some(folder);

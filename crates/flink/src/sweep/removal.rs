@@ -7,12 +7,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::schedule::NO_CLUSTER;
 use super::{Amount, Item};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::layout::FileRole;
 use crate::plan::{self, Candidate, Consent, Group, Scope};
 use crate::scan::judge_all;
 use crate::site::STORAGE_CALLS;
-use crate::snapshot::{Cluster, Context};
+use crate::snapshot::{Cluster, Context, Entry};
+use crate::text::count;
 use crate::verdict::{Judgement, Verdict};
 use crate::zookeeper::{Tree, Written};
 use crate::{Site, paths};
@@ -86,7 +87,10 @@ impl Removal {
                 }
             }
             if removed.is_empty() {
-                return Ok(Step::Spared(change(&judgement)));
+                let gone = self.nodes().filter(|path| !now.znodes.contains_key(*path)).count();
+                let loss =
+                    if gone == 0 { String::new() } else { format!("; {} had already gone", count(gone, "znode")) };
+                return Ok(Step::Spared(change(&judgement) + loss.as_str()));
             }
             if scene.tree.delete(&now, &groups, !self.consent.retire).await? == Written::All {
                 return Ok(Step::Removed(removed));
@@ -96,7 +100,7 @@ impl Removal {
     }
 
     fn is_unchanged(&self, now: &Cluster) -> bool {
-        let was_there = |path: &str, entry: &crate::snapshot::Entry| {
+        let was_there = |path: &str, entry: &Entry| {
             self.cluster.entries.get(path).is_some_and(|before| !entry.is_file() || entry.is_same_file(before))
         };
         now.znodes.keys().all(|path| self.continues(now, path))
@@ -180,7 +184,7 @@ impl Removal {
         let files = entries.iter().filter(|path| self.cluster.entries.get(*path).is_some_and(|entry| entry.is_file()));
         let calls: Vec<_> = files.map(|path| storage.stat(path)).collect();
         let found: Vec<_> = stream::iter(calls).buffer_unordered(STORAGE_CALLS).boxed().try_collect().await?;
-        Ok::<_, Error>(found.iter().all(Option::is_none))
+        Ok(found.iter().all(Option::is_none))
     }
 
     /// The path of one of its znodes below the root.

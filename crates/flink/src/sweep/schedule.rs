@@ -83,9 +83,12 @@ impl Scheduler<'_> {
                 plan::candidates(&cluster, &judgement, consent)
             };
             schedule.remember(&cluster, judgement.verdict, &candidates);
-            let needs_a_person = judgement.verdict != Verdict::Live && candidates.is_empty() && !is_only_directories
-                || judgement.verdict == Verdict::Recoverable && !consent.retire
-                || is_only_directories && candidates.is_empty() && !consent.exclusive_storage;
+            let needs_a_person = match judgement.verdict {
+                Verdict::Live => false,
+                Verdict::Recoverable => !consent.retire,
+                Verdict::Finished => candidates.is_empty() && !consent.exclusive_storage,
+                Verdict::Unknown => candidates.is_empty(),
+            };
             if let Some(reason) = judgement.objection().or(needs_a_person.then_some(&judgement.reason)) {
                 schedule
                     .report
@@ -107,8 +110,13 @@ impl Scheduler<'_> {
 
     fn check_retirements(&self, snapshot: &Snapshot, judgements: &[Judgement]) -> Result<()> {
         for id in &self.options.retire {
+            let is_resumed = self.memory.condemned.contains_key(&retirement(id));
             let why = match snapshot.clusters.values().zip(judgements).find(|(cluster, _)| cluster.id == *id) {
-                None if self.memory.condemned.contains_key(&retirement(id)) => continue,
+                None if is_resumed => continue,
+                // Under a mistyped root, a running cluster looks like one that has only files.
+                _ if !snapshot.root_exists && !is_resumed => {
+                    "the root does not exist; if it is the right one, create it in ZooKeeper first".to_owned()
+                }
                 None => {
                     format!("there is no such cluster{}", suggestion(id, snapshot.clusters.keys().map(String::as_str)))
                 }

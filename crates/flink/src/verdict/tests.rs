@@ -124,5 +124,8 @@ fn without_znodes_only_flinks_empty_directories_are_finished() {
     assert_eq!(empty().judgement().verdict, Finished);
     assert_eq!(empty().file("c/submittedJobGraph000000000001", 1).judgement().verdict, Unknown);
     assert_eq!(empty().directory("c/{J}/shared", 1).judgement().verdict, Unknown);
-    assert_eq!(empty().snapshot().clusters.keys().collect::<Vec<_>>(), ["c"]);
+    assert_eq!(
+        empty().directory("lost+found", 1).directory(".snapshot", 1).snapshot().clusters.keys().collect::<Vec<_>>(),
+        ["c"]
+    );
 }

@@ -4,6 +4,7 @@ mod acl;
 mod read;
 mod write;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 pub(crate) use acl::AclEntry;
@@ -24,6 +25,7 @@ pub(crate) struct Tree {
     root: String,
     /// Whether the server has `multiRead`, which came with ZooKeeper 3.6.
     batches_reads: bool,
+    may_have_deleted: AtomicBool,
 }
 
 impl Tree {
@@ -32,7 +34,8 @@ impl Tree {
             Error::Store(message) => Error::ZooKeeper(message),
             other => other,
         })?;
-        let mut tree = Self { client, root: root.to_owned(), batches_reads: false };
+        let mut tree =
+            Self { client, root: root.to_owned(), batches_reads: false, may_have_deleted: AtomicBool::new(false) };
         let mut trial = tree.client.new_multi_reader();
         let top = tree.absolute("");
         trial
@@ -50,6 +53,11 @@ impl Tree {
     /// Whether the session has ended, so that no retry can succeed.
     pub(crate) fn is_closed(&self) -> bool {
         self.client.state().is_terminated()
+    }
+
+    /// Whether any delete has ended in another way than a rollback.
+    pub(crate) fn may_have_deleted(&self) -> bool {
+        self.may_have_deleted.load(Ordering::SeqCst)
     }
 
     pub(crate) fn absolute(&self, path: &str) -> String {

@@ -1,6 +1,7 @@
 //! Deletes and creates znodes, in multis that fail as a whole if anything has changed.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
 use zookeeper_client::{self as zk, Acls, CreateMode, MultiWriteError, MultiWriter};
 
@@ -47,9 +48,12 @@ impl Tree {
             if may_skip_guard && outcome == Err(zk::Error::QuotaExceeded) {
                 outcome = self.delete_batch(cluster, batch, false).await?;
             }
-            if self.interpret("delete under", &cluster.id, outcome)? == Written::Interrupted {
-                return Ok(Written::Interrupted);
+            let written = self.interpret("delete under", &cluster.id, outcome);
+            if written == Ok(Written::Interrupted) {
+                return written;
             }
+            self.may_have_deleted.store(true, Ordering::SeqCst);
+            written?;
         }
         Ok(Written::All)
     }
