@@ -4,7 +4,7 @@
 set -eu
 cd /opt/openstack
 if [ "$1" = keystone ]; then
-    OS_KEYSTONE_CONFIG_FILES=$PWD/keystone.conf python3 /usr/bin/keystone-wsgi-public --port 5000 &
+    OS_KEYSTONE_CONFIG_FILES=$PWD/keystone.conf python3 run_keystone.py &
 fi
 while true; do
     python3 run_heat.py --config-file heat.conf --config-file "heat-$1.conf" &

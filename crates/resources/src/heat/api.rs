@@ -185,13 +185,15 @@ impl Heat {
         if status == StatusCode::NOT_FOUND && fault.is_not_found() {
             return Ok(None);
         }
-        let reason = match status {
-            StatusCode::UNAUTHORIZED if grant.token.is_none() => {
-                "this Heat needs Keystone: name a cloud or a connection in place of the endpoint".to_owned()
+        let message = |reason: &str| format!("{named}: {status}: {reason}");
+        Err(match (status, &grant.token) {
+            (StatusCode::UNAUTHORIZED, None) => {
+                ResourceError::give_up(message("this Heat needs Keystone: name a cloud or a connection instead"))
             }
-            _ => fault.reason(),
-        };
-        Err(status_error(status, response.headers(), format!("{named}: {status}: {reason}")))
+            // Keystone has just let us in, so the credentials are good.
+            (StatusCode::UNAUTHORIZED, Some(_)) => ResourceError::retry(message("Heat rejected a new token")),
+            _ => status_error(status, response.headers(), message(&fault.reason())),
+        })
     }
 
     async fn grant(&self, rejected: Option<&Grant>, call: &Call) -> Result<Grant, ResourceError> {

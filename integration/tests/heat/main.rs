@@ -1,0 +1,11 @@
+//! `winddown-stack` against a real Heat and a real Keystone.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod delete;
+mod identity;
+mod import;
+mod keystone;
+mod server;
+mod shrink;
+mod stand_in;
+mod support;

@@ -1,0 +1,89 @@
+//! Habits that the real servers here do not show on demand, played by a stand-in.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde_json::json;
+use winddown_integration::Sandbox;
+
+use crate::support::{delete, file};
+
+/// One stack, `old`, whose earlier delete failed.
+struct StandIn {
+    root: String,
+    /// How long a delete goes on showing that failure before it succeeds.
+    stale_for: Duration,
+    /// Whether a delete revokes the token that sent it, long before its expiry.
+    revokes: bool,
+    logins: u32,
+    valid_token: Option<String>,
+    deletes: Vec<Instant>,
+}
+
+async fn answer(State(state): State<Arc<Mutex<StandIn>>>, request: Request) -> Response {
+    let mut heat = state.lock().unwrap();
+    let is_gone = heat.deletes.first().is_some_and(|sent| sent.elapsed() > heat.stale_for);
+    let token = request.headers().get("x-auth-token").map(|token| token.to_str().unwrap().to_owned());
+    match (request.method().as_str(), request.uri().path()) {
+        ("POST", "/v3/auth/tokens") => {
+            heat.logins += 1;
+            heat.valid_token = Some(heat.logins.to_string());
+            let endpoints = [json!({ "interface": "public", "url": format!("{}/v1/p", heat.root) })];
+            let catalog = [json!({ "type": "orchestration", "endpoints": endpoints })];
+            let token = json!({ "issued_at": "2026-01-01T00:00:00Z", "expires_at": "2026-01-02T00:00:00Z", "catalog": catalog });
+            ([("x-subject-token", heat.logins.to_string())], Json(json!({ "token": token }))).into_response()
+        }
+        _ if token != heat.valid_token => StatusCode::UNAUTHORIZED.into_response(),
+        _ if is_gone => {
+            let error = json!({ "type": "EntityNotFound", "message": "The Stack (old) could not be found." });
+            (StatusCode::NOT_FOUND, Json(json!({ "error": error }))).into_response()
+        }
+        ("GET", "/v1/p/stacks/old") => (StatusCode::FOUND, [("location", "/v1/p/stacks/old/1")]).into_response(),
+        ("GET", "/v1/p/stacks/old/1") => {
+            Json(json!({ "stack": { "stack_status": "DELETE_FAILED", "stack_status_reason": "Timed out" } }))
+                .into_response()
+        }
+        ("GET", "/v1/p/stacks/old/1/resources") => Json(json!({ "resources": [] })).into_response(),
+        ("DELETE", "/v1/p/stacks/old/1") => {
+            heat.deletes.push(Instant::now());
+            if heat.revokes {
+                heat.valid_token = None;
+            }
+            StatusCode::NO_CONTENT.into_response()
+        }
+        _ => StatusCode::NOT_FOUND.into_response(),
+    }
+}
+
+/// Deletes the stack, and returns how many deletes and logins that took.
+async fn delete_old_stack(stale_for: Duration, revokes: bool) -> (usize, u32) {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let root = format!("http://{}", listener.local_addr().unwrap());
+    let sandbox = Sandbox::new();
+    sandbox.configure(&format!(
+        "[connections.cloud]\nauth_url = '{root}'\nuser_id = 'u'\npassword = 'x'\nproject_id = 'p'"
+    ));
+    let stand_in = StandIn { root, stale_for, revokes, logins: 0, valid_token: None, deletes: Vec::new() };
+    let state = Arc::new(Mutex::new(stand_in));
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(answer).with_state(state.clone())).into_future());
+
+    let stack = file(json!({ "stack": { "type": "heat-stack", "connection": "cloud", "stack": "old" } }));
+    assert_eq!(delete(&sandbox, &stack).wait().await.success().json()["counts"]["gone"], 1);
+    let heat = state.lock().unwrap();
+    (heat.deletes.len(), heat.logins)
+}
+
+#[tokio::test]
+async fn the_last_attempts_failure_is_not_counted_against_the_new_one() {
+    // Longer than the two seconds that were reported, which a failed stack is given to settle anyway.
+    assert_eq!(delete_old_stack(Duration::from_secs(6), false).await, (1, 1));
+}
+
+#[tokio::test]
+async fn a_token_that_is_revoked_half_way_is_renewed() {
+    assert_eq!(delete_old_stack(Duration::ZERO, true).await, (1, 2));
+}
