@@ -69,6 +69,8 @@ pub(crate) enum Command {
     /// Print a stack file for something that is running
     #[command(subcommand)]
     Import(Import),
+    /// Print the stack file's JSON Schema, for an editor to complete it
+    Schema,
     #[command(flatten)]
     Common(CommonCommand),
 }

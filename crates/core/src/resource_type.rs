@@ -26,6 +26,11 @@ pub trait ResourceType: Send + Sync {
     /// the worker's host runs again here or in the resource's calls.
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError>;
 
+    /// The JSON Schema of the type's own fields, with no references in it, for editors to complete.
+    fn schema(&self) -> Option<String> {
+        None
+    }
+
     /// If the resource holds, on its server, a group of this name: the type and properties of a
     /// resource whose delete shrinks that group to `size`. `properties` are as the user wrote them.
     fn shrink(&self, _properties: &Properties, _group: &str, _size: u64) -> Option<(String, Properties)> {

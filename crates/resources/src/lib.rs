@@ -14,6 +14,7 @@ mod path;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod process;
+mod schema;
 mod settings;
 #[cfg(feature = "znode")]
 mod znode;

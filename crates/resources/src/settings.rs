@@ -44,6 +44,7 @@ impl Settings {
     }
 
     /// Reads a connection's fields. The error is a message for a person.
+    #[allow(dead_code, reason = "every type that has connections is behind a feature")]
     pub(crate) fn connection<T: DeserializeOwned>(&self, name: &str) -> Result<T, String> {
         let Some(fields) = self.connections.get(name) else {
             let hint = suggestion(name, self.connections.keys().map(String::as_str));

@@ -5,6 +5,7 @@ mod document;
 mod error;
 mod expand;
 mod limits;
+mod schema;
 mod shrink;
 mod template;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use std::path::Path;
 use document::Document;
 pub use error::Error;
 use expand::Expander;
+pub use schema::schema;
 pub use shrink::Shrink;
 use winddown_core::Registry;
 use winddown_engine::{Kind, Plan, PlanBuilder};

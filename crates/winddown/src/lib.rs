@@ -104,5 +104,5 @@ pub mod resources {
 /// ```
 #[cfg(feature = "stackfile")]
 pub mod stackfile {
-    pub use winddown_stackfile::{Error, Shrink, StackReader};
+    pub use winddown_stackfile::{Error, Shrink, StackReader, schema};
 }

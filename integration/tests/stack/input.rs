@@ -71,3 +71,17 @@ async fn plan_shows_the_order_in_every_format_and_names_stay_text() {
     assert!(plan("mermaid").await.stdout.contains("n0[\"a#34;#93;#59;#60;b#62;#92;u#123;1b#125;\"]\n  n0 --> n1"));
     assert!(site.api.history().is_empty());
 }
+
+#[tokio::test]
+async fn the_schema_has_the_fields_of_every_type() {
+    let schema = Site::new(Api::start(), "").run(&["schema"]).await.success().json();
+    let entry = &schema["definitions"]["Entry"];
+    let shapes = entry["allOf"].as_array().unwrap();
+    let shape_of =
+        |name: &serde_json::Value| shapes.iter().find(|shape| shape["if"]["properties"]["type"]["const"] == *name);
+    for name in entry["properties"]["type"]["enum"].as_array().unwrap() {
+        assert!(shape_of(name).is_some(), "{name}");
+    }
+    assert_eq!(shape_of(&"http".into()).unwrap()["then"]["required"], serde_json::json!(["url"]));
+    assert_eq!(shape_of(&"postgres-database".into()).unwrap()["then"]["properties"]["grace"]["type"], "string");
+}

@@ -4,7 +4,7 @@ mod delete;
 mod operate;
 mod signals;
 
-use winddown_app::{Exit, Failure, note};
+use winddown_app::{Exit, Failure, note, print};
 use winddown_engine::{Engine, Report, State, Teardown};
 use winddown_stackfile::Shrink;
 
@@ -41,6 +41,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Result<Exit, Fai
         }
         Command::Cancel(args) => operate::cancel(context, &args).await,
         Command::Import(import) => import.run(&context.resource_settings()).await,
+        Command::Schema => print(winddown_stackfile::schema(&context.all_types())).map(|()| Exit::Done),
         Command::Common(_) => Err(Failure::usage("this command is handled before the configuration is loaded")),
     }
 }

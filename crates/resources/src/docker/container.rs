@@ -13,9 +13,9 @@ use super::daemon::{Daemon, Daemons};
 use super::stop::{self, LadderChoice};
 use super::{check_name, pinned_id};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub(super) struct Fields {
     name: String,
     connection: Option<String>,
     ladder: Option<String>,
@@ -26,6 +26,7 @@ struct Fields {
 
 impl DockerThing for Container {
     const KIND: &str = "docker-container";
+    type Fields = Fields;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let fields: Fields = properties.parse()?;

@@ -30,6 +30,8 @@ pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
 trait DockerThing: Resource + Sized + 'static {
     /// What a stack file writes after `type:`.
     const KIND: &str;
+    /// What it writes beside that.
+    type Fields: schemars::JsonSchema;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError>;
 
@@ -48,6 +50,10 @@ impl<T: DockerThing> ResourceType for DockerType<T> {
         let thing = T::read(&properties, &self.0)?;
         let (daemon, name) = thing.place();
         Ok(daemon.describe(properties, T::KIND, name))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<T::Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

@@ -7,15 +7,16 @@ use super::DockerThing;
 use super::daemon::{Daemon, Daemons};
 use super::pinned_id;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub(super) struct Fields {
     name: String,
     connection: Option<String>,
 }
 
 impl DockerThing for Network {
     const KIND: &str = "docker-network";
+    type Fields = Fields;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let Fields { name, connection } = properties.parse()?;

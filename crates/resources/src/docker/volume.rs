@@ -14,15 +14,16 @@ use super::daemon::{Daemon, Daemons};
 /// Before this release, a local volume's creation time is that of the last change to its top directory.
 const FIRST_DOCKER_WITH_TRUE_CREATION_TIME: u32 = 23;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub(super) struct Fields {
     name: String,
     connection: Option<String>,
 }
 
 impl DockerThing for Volume {
     const KIND: &str = "docker-volume";
+    type Fields = Fields;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let Fields { name, connection } = properties.parse()?;

@@ -24,7 +24,7 @@ pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
     registry.register(HttpType { settings: settings.clone(), anonymous: Arc::default(), named: Mutex::default() });
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     url: String,
@@ -70,6 +70,10 @@ impl ResourceType for HttpType {
         let target = DefaultTarget::Shared(url.origin().ascii_serialization());
         let description = Description::new(properties.with("url", url.as_str()), target);
         Ok(description.bound_to_host(is_loopback(&url)).with_footprint(address::footprint(&url)))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

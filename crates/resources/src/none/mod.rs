@@ -17,7 +17,7 @@ pub(crate) fn register(registry: &mut Registry, _settings: &Settings) {
     registry.register(MarkerType);
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {}
 
@@ -31,6 +31,10 @@ impl ResourceType for MarkerType {
     fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
         properties.parse::<Fields>()?;
         Ok(Description::new(properties, DefaultTarget::local(self.name(), CONCURRENCY)))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, _properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

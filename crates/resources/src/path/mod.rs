@@ -29,7 +29,7 @@ pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
     registry.register(PathType { guard: Arc::new(Guard::new(settings)) });
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     path: String,
@@ -58,6 +58,10 @@ impl ResourceType for PathType {
         let description = Description::new(Properties::new().with("path", text), target);
         let footprints = name::footprints(&path, origin).into_iter();
         Ok(footprints.fold(description.bound_to_host(true).with_identity(), Description::with_footprint))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

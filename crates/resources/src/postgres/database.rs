@@ -22,9 +22,9 @@ use super::store_guard::StoreGuard;
 /// The most that the ladder leaves of the timeout, for the drop or for letting connections in again.
 const TIME_AFTER_LADDER: Duration = Duration::from_secs(10);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub(super) struct Fields {
     name: String,
     connection: Option<String>,
     url: Option<String>,
@@ -34,6 +34,7 @@ struct Fields {
 
 impl PostgresThing for Database {
     const KIND: &str = "postgres-database";
+    type Fields = Fields;
 
     fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError> {
         let fields: Fields = properties.parse()?;

@@ -28,6 +28,8 @@ pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
 trait PostgresThing: Resource + Sized + 'static {
     /// What a stack file writes after `type:`.
     const KIND: &str;
+    /// What it writes beside that.
+    type Fields: schemars::JsonSchema;
 
     fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError>;
 
@@ -46,6 +48,10 @@ impl<T: PostgresThing> ResourceType for PostgresType<T> {
         let thing = T::read(&properties, &self.0)?;
         let (server, name) = thing.place();
         Ok(servers::describe(server, properties, T::KIND, name))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<T::Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

@@ -12,9 +12,9 @@ use super::servers::{self, Servers};
 use super::session::Session;
 use super::store_guard::StoreGuard;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Fields {
+pub(super) struct Fields {
     name: String,
     connection: Option<String>,
     url: Option<String>,
@@ -22,6 +22,7 @@ struct Fields {
 
 impl PostgresThing for Role {
     const KIND: &str = "postgres-role";
+    type Fields = Fields;
 
     fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError> {
         let Fields { name, connection, url } = properties.parse()?;
