@@ -3,6 +3,9 @@
 //! Build a [`Plan`] with a [`PlanBuilder`], and hand it to an [`Engine`]. The engine knows only the
 //! traits of `winddown-core`: no resource type, and no store's backend.
 
+// The large futures here are boxed. An `async fn` is compiled again in every crate that awaits it,
+// and is copied into the state of each caller.
+
 mod ambient;
 mod collect;
 mod engine;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use winddown_core::store::{Expect, SessionId, Transaction, Version};
 
 use crate::collect::purge;
@@ -79,48 +80,54 @@ impl Engine {
     /// Pins the plan's resources and stores it, unless the same graph can be joined or resumed.
     /// It deletes nothing: call [`Teardown::run`], or leave that to workers.
     pub async fn submit(&self, plan: &Plan, how: Submit) -> Result<Submission, Error> {
-        let (db, mut encoded) = (&self.core.db, Some(EncodedGraph::new(&plan.graph)));
-        let digest = encoded.as_ref().map(EncodedGraph::digest).unwrap_or_default();
-        let mut draft: Option<Draft> = None;
-        let (snapshot, start) = loop {
-            let (stack, teardowns) = db.queue(&plan.name).await?;
-            if let Some(draft) = &draft
-                && let Some(sealed) = Snapshot::read(db, &draft.id).await?
-            {
-                break (sealed, Start::New);
-            }
-            if let Some(existing) = self.join_or_resume(plan, &digest, how, &teardowns).await? {
-                break existing;
-            }
-            if let Some(encoded) = encoded.take() {
-                draft = Some(
-                    self.core
-                        .interrupt
-                        .run_until_cancelled(self.draft(plan, encoded))
-                        .await
-                        .ok_or(Error::Interrupted)??,
-                );
-            }
-            let Some(draft) = &draft else { continue };
-            let mut transaction = Transaction::new();
-            let ahead = teardowns.iter().filter(|teardown| teardown.is_open()).map(|teardown| teardown.id.clone());
-            db.write_queue(&mut transaction, &plan.name, stack.as_ref(), ahead.chain([draft.id.clone()]).collect());
-            self.seal(&mut transaction, plan, &digest, draft, how).await?;
-            if db.commit(&transaction).await?.is_some() {
-                break (Snapshot::require(db, &draft.id).await?, Start::New);
-            }
-            if draft.unsealed.is_some() && !self.is_still_mine(draft).await? {
-                return Err(upload_lost());
-            }
-            db.ambient.pause(Duration::from_millis(10)).await;
-        };
-        let loaded = match draft.filter(|_| start == Start::New) {
-            Some(draft) => self.core.share(&snapshot.id, Contents { graph: plan.graph.clone(), pins: draft.pins }),
-            None if snapshot.manifest.record.digest == digest => self.core.load(&snapshot).await?,
-            None => return Err(Error::damaged(&keys::manifest(&snapshot.id), "its graph has changed")),
-        };
-        let warnings = self.core.summon_workers(&snapshot, !how.detach).await?;
-        Ok(Submission { teardown: Teardown::new(self.core.clone(), &snapshot, Some(loaded)), start, warnings })
+        self.store_or_join(plan, how).await
+    }
+
+    fn store_or_join<'a>(&'a self, plan: &'a Plan, how: Submit) -> BoxFuture<'a, Result<Submission, Error>> {
+        Box::pin(async move {
+            let (db, mut encoded) = (&self.core.db, Some(EncodedGraph::new(&plan.graph)));
+            let digest = encoded.as_ref().map(EncodedGraph::digest).unwrap_or_default();
+            let mut draft: Option<Draft> = None;
+            let (snapshot, start) = loop {
+                let (stack, teardowns) = db.queue(&plan.name).await?;
+                if let Some(draft) = &draft
+                    && let Some(sealed) = Snapshot::read(db, &draft.id).await?
+                {
+                    break (sealed, Start::New);
+                }
+                if let Some(existing) = self.join_or_resume(plan, &digest, how, &teardowns).await? {
+                    break existing;
+                }
+                if let Some(encoded) = encoded.take() {
+                    draft = Some(
+                        self.core
+                            .interrupt
+                            .run_until_cancelled(self.draft(plan, encoded))
+                            .await
+                            .ok_or(Error::Interrupted)??,
+                    );
+                }
+                let Some(draft) = &draft else { continue };
+                let mut transaction = Transaction::new();
+                let ahead = teardowns.iter().filter(|teardown| teardown.is_open()).map(|teardown| teardown.id.clone());
+                db.write_queue(&mut transaction, &plan.name, stack.as_ref(), ahead.chain([draft.id.clone()]).collect());
+                self.seal(&mut transaction, plan, &digest, draft, how).await?;
+                if db.commit(&transaction).await?.is_some() {
+                    break (Snapshot::require(db, &draft.id).await?, Start::New);
+                }
+                if draft.unsealed.is_some() && !self.is_still_mine(draft).await? {
+                    return Err(upload_lost());
+                }
+                db.ambient.pause(Duration::from_millis(10)).await;
+            };
+            let loaded = match draft.filter(|_| start == Start::New) {
+                Some(draft) => self.core.share(&snapshot.id, Contents { graph: plan.graph.clone(), pins: draft.pins }),
+                None if snapshot.manifest.record.digest == digest => self.core.load(&snapshot).await?,
+                None => return Err(Error::damaged(&keys::manifest(&snapshot.id), "its graph has changed")),
+            };
+            let warnings = self.core.summon_workers(&snapshot, !how.detach).await?;
+            Ok(Submission { teardown: Teardown::new(self.core.clone(), &snapshot, Some(loaded)), start, warnings })
+        })
     }
 
     async fn join_or_resume(

@@ -10,6 +10,7 @@ mod schedule;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use journal::{Journal, Ousted};
 use runner::Runner;
 use tracing::Instrument;
@@ -29,33 +30,35 @@ const QUEUE_POLL: Duration = Duration::from_millis(200);
 
 /// Claims a lane and runs it, until it ends, someone else has it, the session is lost, or the
 /// engine is interrupted.
-pub(crate) async fn run(core: Arc<Core>, shift: Arc<Shift>, lane: LaneId) -> Result<(), Error> {
-    let Some(_running) = shift.begin(&lane) else { return Ok(()) };
-    let owning = async {
-        while !core.interrupt.is_cancelled() {
-            let Some(snapshot) = claim(&core, &shift, &lane).await? else { break };
-            let manifest = &snapshot.manifest.record;
-            let span = tracing::info_span!(parent: None, "lane", teardown = %lane.teardown, stack = manifest.name, lane = lane.lane);
-            join_trace(&span, manifest.traceparent.as_deref());
-            match own(&core, &shift, &lane, snapshot).instrument(span).await {
-                Ok(()) => break,
-                // If it was the inbox that moved on, the next claim succeeds and reads it.
-                Err(Ousted::Fenced) => {}
-                Err(Ousted::Failed(error)) => return Err(error),
+pub(crate) fn run(core: Arc<Core>, shift: Arc<Shift>, lane: LaneId) -> BoxFuture<'static, Result<(), Error>> {
+    Box::pin(async move {
+        let Some(_running) = shift.begin(&lane) else { return Ok(()) };
+        let owning = async {
+            while !core.interrupt.is_cancelled() {
+                let Some(snapshot) = claim(&core, &shift, &lane).await? else { break };
+                let manifest = &snapshot.manifest.record;
+                let span = tracing::info_span!(parent: None, "lane", teardown = %lane.teardown, stack = manifest.name, lane = lane.lane);
+                join_trace(&span, manifest.traceparent.as_deref());
+                match own(&core, &shift, &lane, snapshot).instrument(span).await {
+                    Ok(()) => break,
+                    // If it was the inbox that moved on, the next claim succeeds and reads it.
+                    Err(Ousted::Fenced) => {}
+                    Err(Ousted::Failed(error)) => return Err(error),
+                }
             }
+            Ok(())
+        };
+        let overdue = async {
+            core.interrupt.cancelled().await;
+            tokio::time::sleep(LETTING_GO).await;
+        };
+        tokio::select! {
+            biased;
+            () = shift.session.lost() => Ok(()),
+            () = overdue => Ok(()),
+            outcome = owning => outcome,
         }
-        Ok(())
-    };
-    let overdue = async {
-        core.interrupt.cancelled().await;
-        tokio::time::sleep(LETTING_GO).await;
-    };
-    tokio::select! {
-        biased;
-        () = shift.session.lost() => Ok(()),
-        () = overdue => Ok(()),
-        outcome = owning => outcome,
-    }
+    })
 }
 
 /// Raises the lane's epoch, which fences every earlier owner.

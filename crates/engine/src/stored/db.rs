@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
@@ -43,19 +44,24 @@ impl Db {
         &*self.store
     }
 
-    async fn patiently<T, F: Future<Output = Result<T, StoreError>>>(&self, call: impl Fn() -> F) -> Result<T, Error> {
-        let give_up = Instant::now() + PATIENCE;
-        let mut pause = Duration::from_millis(20);
-        loop {
-            match call().await {
-                Err(error) if error.kind() == StoreErrorKind::Unavailable && Instant::now() < give_up => {
-                    tracing::debug!(%error, "the store did not answer");
-                    self.ambient.pause(pause).await;
-                    pause = (pause * 2).min(Duration::from_millis(500));
+    fn patiently<'a, T: Send + 'a>(
+        &'a self,
+        call: impl Fn() -> BoxFuture<'a, Result<T, StoreError>> + Send + Sync + 'a,
+    ) -> BoxFuture<'a, Result<T, Error>> {
+        Box::pin(async move {
+            let give_up = Instant::now() + PATIENCE;
+            let mut pause = Duration::from_millis(20);
+            loop {
+                match call().await {
+                    Err(error) if error.kind() == StoreErrorKind::Unavailable && Instant::now() < give_up => {
+                        tracing::debug!(%error, "the store did not answer");
+                        self.ambient.pause(pause).await;
+                        pause = (pause * 2).min(Duration::from_millis(500));
+                    }
+                    result => return Ok(result?),
                 }
-                result => return Ok(result?),
             }
-        }
+        })
     }
 
     pub(crate) async fn entries(&self, keys: &[Key]) -> Result<Vec<Option<Entry>>, Error> {

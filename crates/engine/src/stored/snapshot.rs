@@ -1,5 +1,6 @@
 //! A teardown's manifest and heads: enough to know its state without its graph.
 
+use futures::future::BoxFuture;
 use winddown_core::store::{Expect, Transaction};
 
 use super::keys::{self, LaneId};
@@ -27,25 +28,31 @@ impl Snapshot {
     }
 
     /// Takes one read if the guess at the number of lanes is right.
-    async fn read_expecting(db: &Db, id: &TeardownId, mut lanes: usize) -> Result<Option<Self>, Error> {
-        let mut missed_a_head = false;
-        loop {
-            let heads = (0..).take(lanes).map(|lane| LaneId::new(id, lane).head());
-            let keys: Vec<_> = std::iter::once(keys::manifest(id)).chain(heads).collect();
-            let mut entries = keys.iter().zip(db.entries(&keys).await?);
-            let manifest = entries.next().map(|(key, entry)| Db::decode::<Manifest>(key, entry)).transpose()?;
-            let Some(manifest) = manifest.flatten() else { return Ok(None) };
-            if manifest.record.lanes.len() != lanes {
-                lanes = manifest.record.lanes.len();
-                continue;
+    fn read_expecting<'a>(
+        db: &'a Db,
+        id: &'a TeardownId,
+        mut lanes: usize,
+    ) -> BoxFuture<'a, Result<Option<Self>, Error>> {
+        Box::pin(async move {
+            let mut missed_a_head = false;
+            loop {
+                let heads = (0..).take(lanes).map(|lane| LaneId::new(id, lane).head());
+                let keys: Vec<_> = std::iter::once(keys::manifest(id)).chain(heads).collect();
+                let mut entries = keys.iter().zip(db.entries(&keys).await?);
+                let manifest = entries.next().map(|(key, entry)| Db::decode::<Manifest>(key, entry)).transpose()?;
+                let Some(manifest) = manifest.flatten() else { return Ok(None) };
+                if manifest.record.lanes.len() != lanes {
+                    lanes = manifest.record.lanes.len();
+                    continue;
+                }
+                match entries.map(|(key, entry)| Db::decode(key, entry)).collect::<Result<Option<_>, _>>()? {
+                    Some(heads) => return Ok(Some(Self { id: id.clone(), manifest, heads })),
+                    // The keys of one read may straddle the commit that makes or collects a teardown.
+                    None if !missed_a_head => missed_a_head = true,
+                    None => return Err(Error::damaged(&keys::manifest(id), "the head of a lane is missing")),
+                }
             }
-            match entries.map(|(key, entry)| Db::decode(key, entry)).collect::<Result<Option<_>, _>>()? {
-                Some(heads) => return Ok(Some(Self { id: id.clone(), manifest, heads })),
-                // The keys of one read may straddle the commit that makes or collects a teardown.
-                None if !missed_a_head => missed_a_head = true,
-                None => return Err(Error::damaged(&keys::manifest(id), "the head of a lane is missing")),
-            }
-        }
+        })
     }
 
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (LaneId, &Read<Head>)> {

@@ -3,45 +3,48 @@
 use super::Blocker;
 use super::tracker::Tracker;
 use crate::Error;
+use futures::future::BoxFuture;
 
 /// How many of a lane's resources are named.
 const MAX_RESOURCES: usize = 20;
 
 impl Tracker<'_> {
-    pub(super) async fn blockers(&self) -> Result<Vec<Blocker>, Error> {
-        let (db, snapshot) = (&self.core.db, self.snapshot());
-        if !snapshot.is_open() {
-            return Ok(Vec::new());
-        }
-        if let Some(ahead) = db.open_predecessor(snapshot).await? {
-            let advice = if self.core.is_orphaned(&ahead).await? {
-                ", which nobody is running; retry or cancel that one"
-            } else {
-                ""
-            };
-            return Ok(vec![Blocker::general(format!(
-                "it is queued behind teardown {} of the same stack{advice}",
-                ahead.id
-            ))]);
-        }
-        let mut blockers = Vec::new();
-        for (lane, head) in snapshot.open_lanes() {
-            if db.is_owned(&head.record).await? {
-                blockers.extend(self.resource_blockers(lane.lane, &head.record.blockers));
-                continue;
+    pub(super) fn blockers(&self) -> BoxFuture<'_, Result<Vec<Blocker>, Error>> {
+        Box::pin(async move {
+            let (db, snapshot) = (&self.core.db, self.snapshot());
+            if !snapshot.is_open() {
+                return Ok(Vec::new());
             }
-            let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
-            let remaining = self.progress.remaining(lane.lane);
-            let was_run_by_hand = !snapshot.manifest.record.detached && head.record.epoch > 0;
-            blockers.push(Blocker::general(match self.core.live_workers_for(&lane, needs, 1).await?.first() {
-                Some(_) => format!("a worker has yet to take up a lane with {remaining} left to delete"),
-                None if was_run_by_hand => {
-                    format!("its owner has gone, and {}; the same delete resumes it", needs.unmet(remaining))
+            if let Some(ahead) = db.open_predecessor(snapshot).await? {
+                let advice = if self.core.is_orphaned(&ahead).await? {
+                    ", which nobody is running; retry or cancel that one"
+                } else {
+                    ""
+                };
+                return Ok(vec![Blocker::general(format!(
+                    "it is queued behind teardown {} of the same stack{advice}",
+                    ahead.id
+                ))]);
+            }
+            let mut blockers = Vec::new();
+            for (lane, head) in snapshot.open_lanes() {
+                if db.is_owned(&head.record).await? {
+                    blockers.extend(self.resource_blockers(lane.lane, &head.record.blockers));
+                    continue;
                 }
-                None => needs.unmet(remaining),
-            }));
-        }
-        Ok(blockers)
+                let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
+                let remaining = self.progress.remaining(lane.lane);
+                let was_run_by_hand = !snapshot.manifest.record.detached && head.record.epoch > 0;
+                blockers.push(Blocker::general(match self.core.live_workers_for(&lane, needs, 1).await?.first() {
+                    Some(_) => format!("a worker has yet to take up a lane with {remaining} left to delete"),
+                    None if was_run_by_hand => {
+                        format!("its owner has gone, and {}; the same delete resumes it", needs.unmet(remaining))
+                    }
+                    None => needs.unmet(remaining),
+                }));
+            }
+            Ok(blockers)
+        })
     }
 
     /// The owner's own account first, and then whatever else is free to go and has not.

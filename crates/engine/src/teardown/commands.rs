@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use winddown_core::store::{Expect, Transaction};
 use winddown_core::text::suggestion;
 
@@ -48,7 +49,7 @@ impl Teardown {
             .chunk_by(|before, after| before + 1 == *after)
             .filter(|run| run.iter().any(|index| graph.item(*index).is_some()));
         let runs: Vec<_> = runs.filter_map(|run| Some((*run.first()?, *run.last()?))).collect();
-        self.send(|inbox| inbox.abandoned.extend(&runs)).await?;
+        self.send(&|inbox| inbox.abandoned.extend(&runs)).await?;
         Tracker::open(&self.core, &self.id).await?.end_idle_lanes().await?;
         self.summon_workers().await?;
         Ok(nodes.iter().map(|node| tracker.name(*node)).collect())
@@ -57,7 +58,7 @@ impl Teardown {
     /// Makes its owners stop dispatching, commit and end. Deletes that were already sent may still land.
     pub async fn cancel(&self) -> Result<(), Error> {
         match self.require_unfinished().await? {
-            State::Running => self.send(|inbox| inbox.is_cancelled = true).await?,
+            State::Running => self.send(&|inbox| inbox.is_cancelled = true).await?,
             State::Cancelled => return Ok(()),
             state => return Err(Error::Refused(format!("teardown {} has already ended as {state}", self.id))),
         }
@@ -68,7 +69,7 @@ impl Teardown {
     }
 
     pub(crate) async fn reopen(&self) -> Result<(), Error> {
-        self.send(|inbox| (inbox.retries, inbox.is_cancelled) = (inbox.retries.saturating_add(1), false)).await
+        self.send(&|inbox| (inbox.retries, inbox.is_cancelled) = (inbox.retries.saturating_add(1), false)).await
     }
 
     async fn require_unfinished(&self) -> Result<State, Error> {
@@ -82,28 +83,34 @@ impl Teardown {
         self.core.summon_workers(&Snapshot::require(&self.core.db, &self.id).await?, false).await.map(drop)
     }
 
-    async fn send(&self, command: impl Fn(&mut Inbox)) -> Result<(), Error> {
-        let db = &self.core.db;
-        let token = db.ambient.token();
-        loop {
-            let snapshot = Snapshot::require(db, &self.id).await?;
-            let mut manifest = snapshot.manifest.record.clone();
-            if snapshot.state() == State::Complete || manifest.inbox.tokens.contains(&token) {
-                return Ok(());
+    fn send<'a>(&'a self, command: &'a (dyn Fn(&mut Inbox) + Sync)) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let db = &self.core.db;
+            let token = db.ambient.token();
+            loop {
+                let snapshot = Snapshot::require(db, &self.id).await?;
+                let mut manifest = snapshot.manifest.record.clone();
+                if snapshot.state() == State::Complete || manifest.inbox.tokens.contains(&token) {
+                    return Ok(());
+                }
+                command(&mut manifest.inbox);
+                manifest.inbox.tokens.insert(0, token.clone());
+                manifest.inbox.tokens.truncate(TOKENS_KEPT);
+                let mut transaction = Transaction::new();
+                transaction.put(
+                    keys::manifest(&self.id),
+                    Expect::Version(snapshot.manifest.version),
+                    to_json(&manifest),
+                );
+                if !manifest.is_cancelled() {
+                    self.open_every_lane(&snapshot, &mut transaction).await?;
+                }
+                if db.commit(&transaction).await?.is_some() {
+                    return Ok(());
+                }
+                db.ambient.pause(Duration::from_millis(10)).await;
             }
-            command(&mut manifest.inbox);
-            manifest.inbox.tokens.insert(0, token.clone());
-            manifest.inbox.tokens.truncate(TOKENS_KEPT);
-            let mut transaction = Transaction::new();
-            transaction.put(keys::manifest(&self.id), Expect::Version(snapshot.manifest.version), to_json(&manifest));
-            if !manifest.is_cancelled() {
-                self.open_every_lane(&snapshot, &mut transaction).await?;
-            }
-            if db.commit(&transaction).await?.is_some() {
-                return Ok(());
-            }
-            db.ambient.pause(Duration::from_millis(10)).await;
-        }
+        })
     }
 
     /// An open lane cannot end without reading the inbox. One that has ended is opened again.

@@ -10,6 +10,7 @@ use crate::progress::{Progress, Status};
 use crate::stored::log::{Event, Evidence};
 use crate::stored::{Head, Snapshot};
 use crate::{Error, TeardownId};
+use futures::future::BoxFuture;
 
 const MAX_NAMES: usize = 1000;
 /// What one failure blocks is looked for along so many edges, and listed up to so many names.
@@ -24,13 +25,15 @@ pub(super) struct Tracker<'a> {
 }
 
 impl<'a> Tracker<'a> {
-    pub(super) async fn open(core: &'a Core, id: &TeardownId) -> Result<Self, Error> {
-        let snapshot = Snapshot::require(&core.db, id).await?;
-        let loaded = core.load(&snapshot).await?;
-        let (mut progress, mut follower) = (Progress::new(&loaded.contents), Follower::new(snapshot, &loaded));
-        follower.read_logs(&core.db, |event| progress.apply(event)).await?;
-        progress.read_inbox(&follower.snapshot.manifest.record.inbox);
-        Ok(Self { core, follower, progress, _loaded: loaded })
+    pub(super) fn open(core: &'a Core, id: &'a TeardownId) -> BoxFuture<'a, Result<Self, Error>> {
+        Box::pin(async move {
+            let snapshot = Snapshot::require(&core.db, id).await?;
+            let loaded = core.load(&snapshot).await?;
+            let (mut progress, mut follower) = (Progress::new(&loaded.contents), Follower::new(snapshot, &loaded));
+            follower.read_logs(&core.db, |event| progress.apply(event)).await?;
+            progress.read_inbox(&follower.snapshot.manifest.record.inbox);
+            Ok(Self { core, follower, progress, _loaded: loaded })
+        })
     }
 
     pub(super) fn snapshot(&self) -> &Snapshot {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -58,58 +59,67 @@ impl Teardown {
     /// to its end. If another owner dies meanwhile, this takes over.
     ///
     /// After [`Engine::interrupt`](crate::Engine::interrupt) it gives a report that still says running.
-    pub async fn run(&self, observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
-        self.follow(true, observer).await
+    pub async fn run(&self, mut observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
+        self.follow(true, &mut observer).await
     }
 
     /// Follows the teardown to its end, and deletes nothing itself.
-    pub async fn wait(&self, observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
-        self.follow(false, observer).await
+    pub async fn wait(&self, mut observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
+        self.follow(false, &mut observer).await
     }
 
-    async fn follow(&self, runs_lanes: bool, mut observer: impl FnMut(Update<'_>) + Send) -> Result<Report, Error> {
-        let core = &self.core;
-        let mut tracker = Tracker::open(core, &self.id).await?;
-        let mut lanes = Lanes::default();
-        let (mut blockers_due, mut last_answer) = (Instant::now() + BLOCKER_INTERVAL, Instant::now());
-        // A round that fails half way may have seen the end, and not yet all that came before it.
-        let mut is_behind = false;
-        while is_behind || !lanes.tasks.is_empty() || (tracker.snapshot().is_open() && !core.interrupt.is_cancelled()) {
-            let round = async {
-                if runs_lanes && !core.interrupt.is_cancelled() {
-                    self.start_lanes(&tracker, &mut lanes).await?;
-                }
-                tokio::select! {
-                    biased;
-                    Some(joined) = lanes.tasks.join_next() => {
-                        let (lane, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-                        lanes.running.remove(&lane);
-                        outcome?;
+    fn follow<'a>(
+        &'a self,
+        runs_lanes: bool,
+        mut observer: &'a mut (dyn FnMut(Update<'_>) + Send),
+    ) -> BoxFuture<'a, Result<Report, Error>> {
+        Box::pin(async move {
+            let core = &self.core;
+            let mut tracker = Tracker::open(core, &self.id).await?;
+            let mut lanes = Lanes::default();
+            let (mut blockers_due, mut last_answer) = (Instant::now() + BLOCKER_INTERVAL, Instant::now());
+            // A round that fails half way may have seen the end, and not yet all that came before it.
+            let mut is_behind = false;
+            while is_behind
+                || !lanes.tasks.is_empty()
+                || (tracker.snapshot().is_open() && !core.interrupt.is_cancelled())
+            {
+                let round = async {
+                    if runs_lanes && !core.interrupt.is_cancelled() {
+                        self.start_lanes(&tracker, &mut lanes).await?;
                     }
-                    () = core.db.ambient.pause(POLL) => {}
+                    tokio::select! {
+                        biased;
+                        Some(joined) = lanes.tasks.join_next() => {
+                            let (lane, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                            lanes.running.remove(&lane);
+                            outcome?;
+                        }
+                        () = core.db.ambient.pause(POLL) => {}
+                    }
+                    tracker.refresh(|resource, event| tell(&mut observer, resource, &event.fact)).await?;
+                    observer(Update::Counts(&tracker.progress.counts()));
+                    if Instant::now() >= blockers_due {
+                        blockers_due = Instant::now() + BLOCKER_INTERVAL;
+                        tracker.end_idle_lanes().await?;
+                        observer(Update::Blockers(&tracker.blockers().await?));
+                    }
+                    Ok::<_, Error>(())
+                };
+                let outcome = round.await;
+                is_behind = outcome.is_err();
+                let is_patient = last_answer.elapsed() < OUTAGE_PATIENCE && !core.interrupt.is_cancelled();
+                match outcome {
+                    Ok(()) => last_answer = Instant::now(),
+                    Err(error) if error.is_outage() && is_patient => {
+                        tracing::warn!(%error, "waiting for the store");
+                        core.db.ambient.pause(POLL).await;
+                    }
+                    Err(error) => return Err(error),
                 }
-                tracker.refresh(|resource, event| tell(&mut observer, resource, &event.fact)).await?;
-                observer(Update::Counts(&tracker.progress.counts()));
-                if Instant::now() >= blockers_due {
-                    blockers_due = Instant::now() + BLOCKER_INTERVAL;
-                    tracker.end_idle_lanes().await?;
-                    observer(Update::Blockers(&tracker.blockers().await?));
-                }
-                Ok::<_, Error>(())
-            };
-            let outcome = round.await;
-            is_behind = outcome.is_err();
-            let is_patient = last_answer.elapsed() < OUTAGE_PATIENCE && !core.interrupt.is_cancelled();
-            match outcome {
-                Ok(()) => last_answer = Instant::now(),
-                Err(error) if error.is_outage() && is_patient => {
-                    tracing::warn!(%error, "waiting for the store");
-                    core.db.ambient.pause(POLL).await;
-                }
-                Err(error) => return Err(error),
             }
-        }
-        tracker.report().await
+            tracker.report().await
+        })
     }
 
     async fn start_lanes(&self, tracker: &Tracker<'_>, lanes: &mut Lanes) -> Result<(), Error> {

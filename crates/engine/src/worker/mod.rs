@@ -19,6 +19,7 @@ use crate::shift::Shift;
 use crate::stored::keys::{self, LaneId};
 use crate::stored::{Snapshot, to_json};
 use crate::{Engine, Error, lane};
+use futures::future::BoxFuture;
 
 /// The most lanes that one worker owns at once.
 const MAX_LANES: usize = 1024;
@@ -55,27 +56,33 @@ impl Engine {
         Ok(())
     }
 
-    async fn work_shift(&self, shift: &Arc<Shift>, on_readiness: &mut impl FnMut(bool)) -> Result<(), Error> {
-        let core = &self.core;
-        let registration = register(core, shift).await?;
-        tracing::info!(session = %shift.session.id(), host = core.options.host, ttl = ?shift.session.ttl(), "worker ready");
-        on_readiness(true);
-        let (mut tasks, mut running) = (LaneTasks::new(), BTreeSet::new());
-        tokio::select! {
-            biased;
-            () = shift.session.lost() => return Ok(()),
-            () = core.interrupt.cancelled() => {}
-            () = self.take_lanes(shift, registration, &mut tasks, &mut running) => {}
-        }
-        on_readiness(false);
-        let mut resignation = Transaction::new();
-        resignation.delete(keys::worker(shift.session.id()), None).quietly();
-        let _ = futures::join!(tokio::time::timeout(HANDOVER, core.db.commit(&resignation)), tasks.join_all());
-        let summon = |lane: LaneId| async move {
-            core.summon_workers(&Snapshot::require(&core.db, &lane.teardown).await?, false).await
-        };
-        let _ = tokio::time::timeout(HANDOVER, futures::future::join_all(running.into_iter().map(summon))).await;
-        Ok(())
+    fn work_shift<'a>(
+        &'a self,
+        shift: &'a Arc<Shift>,
+        on_readiness: &'a mut (dyn FnMut(bool) + Send),
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            let core = &self.core;
+            let registration = register(core, shift).await?;
+            tracing::info!(session = %shift.session.id(), host = core.options.host, ttl = ?shift.session.ttl(), "worker ready");
+            on_readiness(true);
+            let (mut tasks, mut running) = (LaneTasks::new(), BTreeSet::new());
+            tokio::select! {
+                biased;
+                () = shift.session.lost() => return Ok(()),
+                () = core.interrupt.cancelled() => {}
+                () = self.take_lanes(shift, registration, &mut tasks, &mut running) => {}
+            }
+            on_readiness(false);
+            let mut resignation = Transaction::new();
+            resignation.delete(keys::worker(shift.session.id()), None).quietly();
+            let _ = futures::join!(tokio::time::timeout(HANDOVER, core.db.commit(&resignation)), tasks.join_all());
+            let summon = |lane: LaneId| async move {
+                core.summon_workers(&Snapshot::require(&core.db, &lane.teardown).await?, false).await
+            };
+            let _ = tokio::time::timeout(HANDOVER, futures::future::join_all(running.into_iter().map(summon))).await;
+            Ok(())
+        })
     }
 
     /// Never returns.

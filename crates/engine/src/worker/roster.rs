@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
 use winddown_core::store::{Expect, SessionId, Transaction};
 
@@ -98,22 +99,28 @@ impl Core {
 
     /// Wakes one worker for each lane that has no owner, but for those that will be `run_here`.
     /// Gives a warning for each lane that no live worker may run.
-    pub(crate) async fn summon_workers(&self, snapshot: &Snapshot, run_here: bool) -> Result<Vec<String>, Error> {
-        let mut warnings = Vec::new();
-        for (lane, head) in snapshot.open_lanes() {
-            let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
-            let needs_owner = !((run_here && self.abilities.meet(needs)) || self.db.is_owned(&head.record).await?);
-            let live = self.live_workers_for(&lane, needs, 1 + usize::from(needs_owner)).await?;
-            // The fleet's slow scans soon find an orphan that any worker may run. For one that few
-            // may, a stand-by must know of the lane, so that it looks often.
-            let is_for_all = lock(&self.roster.0).values().all(|abilities| abilities.meet(needs));
-            for (session, abilities) in live.iter().take(usize::from(needs_owner) + usize::from(!is_for_all)) {
-                self.db
-                    .commit(Transaction::new().put(keys::worker(session), Expect::Present, to_json(abilities)))
-                    .await?;
+    pub(crate) fn summon_workers<'a>(
+        &'a self,
+        snapshot: &'a Snapshot,
+        run_here: bool,
+    ) -> BoxFuture<'a, Result<Vec<String>, Error>> {
+        Box::pin(async move {
+            let mut warnings = Vec::new();
+            for (lane, head) in snapshot.open_lanes() {
+                let needs = &snapshot.manifest.record.lanes[lane.lane as usize];
+                let needs_owner = !((run_here && self.abilities.meet(needs)) || self.db.is_owned(&head.record).await?);
+                let live = self.live_workers_for(&lane, needs, 1 + usize::from(needs_owner)).await?;
+                // The fleet's slow scans soon find an orphan that any worker may run. For one that few
+                // may, a stand-by must know of the lane, so that it looks often.
+                let is_for_all = lock(&self.roster.0).values().all(|abilities| abilities.meet(needs));
+                for (session, abilities) in live.iter().take(usize::from(needs_owner) + usize::from(!is_for_all)) {
+                    self.db
+                        .commit(Transaction::new().put(keys::worker(session), Expect::Present, to_json(abilities)))
+                        .await?;
+                }
+                warnings.extend((needs_owner && live.is_empty()).then(|| needs.unmet(head.record.remaining)));
             }
-            warnings.extend((needs_owner && live.is_empty()).then(|| needs.unmet(head.record.remaining)));
-        }
-        Ok(warnings)
+            Ok(warnings)
+        })
     }
 }
