@@ -11,7 +11,7 @@ use crate::stored::log::Event;
 use crate::stored::{Db, Manifest, Read, keys};
 
 /// Commands come with a hint; this backs it up.
-const INBOX_POLL: Duration = Duration::from_secs(1);
+const INBOX_POLL: Duration = Duration::from_secs(4);
 /// Another host's progress comes with no hint. Polling for it slows while nothing happens.
 const FASTEST_POLL: Duration = Duration::from_millis(10);
 const SLOWEST_POLL: Duration = Duration::from_millis(250);

@@ -24,7 +24,7 @@ use futures::future::BoxFuture;
 /// The most lanes that one worker owns at once.
 const MAX_LANES: usize = 1024;
 /// A worker is summoned by a hint on its own key; this backs the hint up.
-const SUMMONS_POLL: Duration = Duration::from_secs(15);
+const SUMMONS_POLL: Duration = Duration::from_secs(30);
 /// Summonses that come faster than this share a scan.
 const SCAN_GAP: Duration = Duration::from_millis(20);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
