@@ -82,21 +82,22 @@ async fn opting_out_of_the_probe_is_reported_as_unverified() {
 #[tokio::test]
 async fn a_redirect_to_the_resource_itself_is_followed_with_the_same_method() {
     let (api, resources) = rows(&["moved", "slash", "list"]);
-    api.add(["/new", "/slash/", "/index"]);
+    api.add(["/v2/moved", "/slash/", "/index"]);
     for method in ["DELETE", "GET"] {
-        api.script(method, "/moved", redirect(308, "/new"));
+        api.script(method, "/moved", redirect(308, "/v2/moved"));
         api.script(method, "/slash", redirect(302, "/slash/"));
     }
     api.script("DELETE", "/list", [Reply::status(303).header("location", "/index").deleting()]);
     delete(&Sandbox::new(), resources).await.success();
-    assert_eq!([methods(&api, "/new"), methods(&api, "/slash/")], [["DELETE", "GET"]; 2]);
+    assert_eq!([methods(&api, "/v2/moved"), methods(&api, "/slash/")], [["DELETE", "GET"]; 2]);
     assert!(methods(&api, "/index").is_empty());
 }
 
 #[tokio::test]
 async fn no_other_redirect_is_followed_or_taken_for_success() {
     let elsewhere = Api::start();
-    let (api, mut resources) = rows(&["away", "login", "see-other", "loop"]);
+    let (api, mut resources) = rows(&["away", "login", "see-other", "loop", "renamed"]);
+    api.script("DELETE", "/renamed", redirect(301, "/all"));
     api.add(["/all", "/all/1"]);
     resources["member"] = json!({ "type": "http", "url": api.url("/all/1") });
     api.script("DELETE", "/away", redirect(307, &elsewhere.url("/away")));
@@ -106,7 +107,7 @@ async fn no_other_redirect_is_followed_or_taken_for_success() {
     api.script("DELETE", "/loop", redirect(307, "/loop"));
     api.script("DELETE", "/all/1", redirect(307, "/all"));
     let finished = delete(&Sandbox::new(), resources).await.exits(1);
-    assert_eq!([count(&finished, "failed"), count(&finished, "gone")], [5, 0]);
+    assert_eq!([count(&finished, "failed"), count(&finished, "gone")], [6, 0]);
     assert!(elsewhere.history().is_empty() && methods(&api, "/missing").is_empty() && methods(&api, "/all").is_empty());
     assert_says(&finished, "another origin");
 }

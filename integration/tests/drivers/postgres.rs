@@ -223,6 +223,8 @@ async fn a_password_comes_from_a_connection_or_the_environment_and_goes_only_to_
     let elsewhere =
         with_environment("localhost", json!({ "type": "postgres-database", "name": first, "url": url })).await;
     assert!(elsewhere.code != 0 && server.has_database(&first).await, "{elsewhere}");
+    let portless = json!({ "type": "postgres-database", "name": first, "url": "postgres://127.0.0.1/postgres" });
+    assert_says(&with_environment("127.0.0.1", portless).await.exits(2), "ambiguous");
     with_environment("127.0.0.1", json!({ "type": "postgres-database", "name": first })).await.success();
 
     // The connection's own database is the one that goes.

@@ -63,11 +63,11 @@ pub(super) async fn stop(daemon: &Daemon, id: &str, choice: &LadderChoice, call:
         !opens_with_stop_signal
             && !matches!(policy.name, None | Some(RestartPolicyNameEnum::NO | RestartPolicyNameEnum::EMPTY))
     });
-    if policy.is_some() {
-        running.set_policy(RestartPolicy { name: Some(RestartPolicyNameEnum::NO), maximum_retry_count: None }).await?;
-    }
     if container.state.is_some_and(|state| state.paused == Some(true)) {
         daemon.found(id, daemon.client()?.unpause_container(id).await)?;
+    }
+    if policy.is_some() {
+        running.set_policy(RestartPolicy { name: Some(RestartPolicyNameEnum::NO), maximum_retry_count: None }).await?;
     }
 
     let outcome = climb(&ladder, &mut running, call.time_left()).await.into_result();

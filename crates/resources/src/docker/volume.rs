@@ -95,6 +95,10 @@ async fn birth(directory: &Path) -> Option<u64> {
 impl Resource for Volume {
     async fn pin(&self, _call: &Call) -> Result<Pin, ResourceError> {
         let Some(identity) = self.identity().await? else { return Ok(Pin::Absent) };
+        if identity.born.is_none() && identity.created.is_none_or(|created| created <= 0) {
+            let cause = "its driver reports no creation time, so it could not be told from a newcomer";
+            return Err(ResourceError::refused(format!("refusing to delete volume {}: {cause}", self.name)));
+        }
         serde_json::to_string(&identity).map(Pin::Present).map_err(|error| ResourceError::give_up(error.to_string()))
     }
 

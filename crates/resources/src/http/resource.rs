@@ -64,6 +64,8 @@ fn objection(status: StatusCode, resource: &Url, location: &Url) -> Option<&'sta
         None
     } else if to.contains(&from) {
         Some("it leads to something that contains the resource")
+    } else if own_name(location) != own_name(resource) {
+        Some("it leads to something of another name, perhaps a collection or a neighbour")
     } else if matches!(status.as_u16(), 301 | 307 | 308) {
         None
     } else {
@@ -71,6 +73,11 @@ fn objection(status: StatusCode, resource: &Url, location: &Url) -> Option<&'sta
         // and a DELETE could do harm.
         Some("only 301, 307 and 308 say that the resource itself has moved")
     }
+}
+
+/// What stays the same when an API moves: the last segment and the query.
+fn own_name(url: &Url) -> (Option<&str>, Option<&str>) {
+    (url.path().trim_end_matches('/').rsplit('/').next(), url.query())
 }
 
 #[async_trait]

@@ -72,7 +72,7 @@ impl Database {
     /// The database, if it is there and may be touched.
     async fn guarded(&self, call: &Call) -> Result<Option<(Session, Identity)>, ResourceError> {
         let session = Session::open(&self.server, call.time_left()).await?;
-        self.store.check(&self.object, &session, call).await?;
+        self.store.check(&self.object, &session).await?;
         let Found::It(mut identity) = self.object.find(&session, call).await? else { return Ok(None) };
         if holds(&session, &identity, "datistemplate").await? {
             return Err(self.object.refusal("it is marked as a template"));

@@ -44,7 +44,7 @@ pub(super) struct Role {
 impl Role {
     async fn guarded_session(&self, call: &Call) -> Result<Session, ResourceError> {
         let session = Session::open(&self.server, call.time_left()).await?;
-        self.store.check(&self.object, &session, call).await?;
+        self.store.check(&self.object, &session).await?;
         if self.object.name == self.server.user() {
             return Err(self.object.refusal("it is the role that would have to drop it; connect as another"));
         }
@@ -77,6 +77,9 @@ impl Resource for Role {
     async fn delete(&self, call: &Call) -> Result<Deletion, ResourceError> {
         let session = self.guarded_session(call).await?;
         let Found::It(_) = self.object.find(&session, call).await? else { return Ok(Deletion::NotFound) };
-        session.run(&format!("DROP ROLE {}", self.object.quoted())).await.map(|()| Deletion::Done)
+        // DROP takes only a name, so it is kept only if that name led to the pinned role.
+        session.run(&format!("BEGIN; DROP ROLE {}", self.object.quoted())).await?;
+        self.object.find(&session, call).await?;
+        session.run("COMMIT").await.map(|()| Deletion::Done)
     }
 }

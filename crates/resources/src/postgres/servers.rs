@@ -65,11 +65,23 @@ fn from_stack_file(url: &str) -> Result<Server, String> {
         return Err(format!("a URL here may have only the parameters {allowed}; put others in a named connection"));
     }
     let server = Server::parse_alone(url).map_err(|error| error.to_string())?;
-    // The environment's password is for the environment's server, not for any that a file names.
-    if Server::parse(STANDARD).is_ok_and(|standard| standard.hosts() == server.hosts()) {
-        return Server::parse(url).map_err(|error| error.to_string());
+    let completed = Server::parse(url).map_err(|error| error.to_string())?;
+    if completed.hosts() != server.hosts() {
+        return Err(
+            "the URL leaves out a host or port that PGHOST or PGPORT sets, so it is ambiguous; write both".to_owned()
+        );
     }
-    Ok(server)
+    // The environment's password is for the environment's server, not for any that a file names.
+    if !Server::parse(STANDARD).is_ok_and(|standard| standard.hosts() == server.hosts()) {
+        return Ok(server);
+    }
+    let is_set = |name: &str| std::env::var_os(format!("PG{}", name.to_uppercase())).is_some();
+    match url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name.starts_with("ssl") && is_set(name)) {
+        Some((name, _)) => {
+            Err(format!("this host's environment sets `{name}` for that server; leave it out of the URL"))
+        }
+        None => Ok(completed),
+    }
 }
 
 /// The server's hosts, without a user or a database.

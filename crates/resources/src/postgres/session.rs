@@ -16,7 +16,7 @@ pub(super) const MAINTENANCE_DATABASE: &str = "postgres";
 
 /// A statement that waits for a lock looks its name up again afterwards, and might then find a
 /// newcomer. It is better to fail, and to check the identity anew.
-const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(5);
 
 /// Parameters go with their types, so that a query is one exchange and passes through a pooler.
 pub(super) type Parameters<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
@@ -30,13 +30,16 @@ impl Session {
     /// Connects, and has the server end any statement after `time_left`, since it would not notice
     /// that its client had gone.
     pub(super) async fn open(server: &Server, time_left: Duration) -> Result<Self, ResourceError> {
-        let session = Self { client: connect(server).await?, server: server.clone() };
         let milliseconds = |duration: Duration| duration.as_millis().clamp(1, i32::MAX as u128);
         let (statement, lock) = (milliseconds(time_left), milliseconds(LOCK_TIMEOUT));
-        let settings =
-            format!("SET search_path = pg_catalog; SET statement_timeout = {statement}; SET lock_timeout = {lock}");
-        session.run(&settings).await?;
-        Ok(session)
+        // Not by SET, which behind a pooler would stay on a connection that others go on to use.
+        let options = format!("-c search_path=pg_catalog -c statement_timeout={statement} -c lock_timeout={lock}");
+        Self::open_plain(&server.clone().with("options", &options).map_err(|error| classed(&error))?).await
+    }
+
+    /// Connects with the server's own settings, which any pooler allows.
+    pub(super) async fn open_plain(server: &Server) -> Result<Self, ResourceError> {
+        Ok(Self { client: connect(server).await?, server: server.clone() })
     }
 
     pub(super) async fn run(&self, statement: &str) -> Result<(), ResourceError> {

@@ -1,7 +1,7 @@
 //! Keeps a teardown from dropping the database or the role of the store that it runs on.
 
 use tokio::sync::OnceCell;
-use winddown_core::{Call, ResourceError};
+use winddown_core::ResourceError;
 use winddown_store::postgres::Server;
 
 use super::catalog::{Kind, Object};
@@ -28,10 +28,9 @@ impl StoreGuard {
     }
 
     /// Refuses `object`, which is on the server of `session`, if it is the store's.
-    pub(super) async fn check(&self, object: &Object, session: &Session, call: &Call) -> Result<(), ResourceError> {
+    pub(super) async fn check(&self, object: &Object, session: &Session) -> Result<(), ResourceError> {
         let Some(url) = &self.url else { return Ok(()) };
-        let store =
-            async || Session::open(&Server::parse(url).map_err(|error| classed(&error))?, call.time_left()).await;
+        let store = async || Session::open_plain(&Server::parse(url).map_err(|error| classed(&error))?).await;
         let names = self.names.get_or_try_init(|| async { Names::read(&store().await?).await }).await?;
         let is_namesake = match object.kind {
             Kind::Database => names.database.as_ref() == Some(&object.name),

@@ -15,6 +15,7 @@ const PROJECT: &str = "com.docker.compose.project";
 const CONFIG_FILES: &str = "com.docker.compose.project.config_files";
 const SERVICE: &str = "com.docker.compose.service";
 const DEPENDS_ON: &str = "com.docker.compose.depends_on";
+const CONFIG_HASH: &str = "com.docker.compose.config-hash";
 const ONE_OFF: &str = "com.docker.compose.oneoff";
 const NETWORK: &str = "com.docker.compose.network";
 const VOLUME: &str = "com.docker.compose.volume";
@@ -78,10 +79,10 @@ impl Project {
             if !is_ours(&labels) {
                 continue;
             }
-            let is_stranger = !labels.contains_key(ONE_OFF) && image_is_labelled(client, &summary, name).await?;
+            let is_stranger = only_inherits_labels(client, &summary, &labels).await?;
             let Some(container) = Container::new(summary, &labels) else { continue };
             if is_stranger {
-                let warning = "is left out: it only runs an image that the project built";
+                let warning = "is left out: it only runs an image that came from the project";
                 project.warnings.push(format!("container {} {warning}", container.name));
             } else {
                 project.containers.push(container);
@@ -102,11 +103,12 @@ impl Project {
     }
 }
 
-/// Compose labels the images that it builds, and any container of such an image inherits that.
-async fn image_is_labelled(client: &Docker, container: &ContainerSummary, project: &str) -> Result<bool, Error> {
+/// Compose labels the images that it builds, `docker commit` keeps all of a container's labels, and
+/// any container of such an image inherits them.
+async fn only_inherits_labels(client: &Docker, container: &ContainerSummary, own: &Labels) -> Result<bool, Error> {
     let Some(image) = &container.image_id else { return Ok(false) };
-    let labels = client.inspect_image(image).await?.config.and_then(|config| config.labels).unwrap_or_default();
-    Ok(labels.get(PROJECT).is_some_and(|owner| owner == project))
+    let inherited = client.inspect_image(image).await?.config.and_then(|config| config.labels).unwrap_or_default();
+    Ok([PROJECT, ONE_OFF, CONFIG_HASH].iter().all(|label| own.get(*label) == inherited.get(*label)))
 }
 
 impl Container {
