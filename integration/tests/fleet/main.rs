@@ -1,0 +1,5 @@
+//! The Postgres and ZooKeeper stores, and fleets of workers on them, against real servers.
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod rig;
+mod stores;
