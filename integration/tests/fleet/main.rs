@@ -1,5 +1,11 @@
 //! The Postgres and ZooKeeper stores, and fleets of workers on them, against real servers.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod faults;
+mod herd;
+mod lanes;
+mod refusals;
 mod rig;
 mod stores;
+mod trial;
+mod workers;

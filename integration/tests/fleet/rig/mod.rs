@@ -2,6 +2,7 @@
 
 pub(crate) mod certificates;
 pub(crate) mod ensemble;
+pub(crate) mod operator;
 pub(crate) mod postgres;
 pub(crate) mod proxy;
 
