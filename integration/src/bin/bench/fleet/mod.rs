@@ -1,5 +1,29 @@
-//! Benchmarks of the fleet.
+//! Benchmarks of the fleet, on a Postgres and a single ZooKeeper that both sync every commit.
+
+mod idle;
+mod servers;
+mod targets;
+mod throughput;
 
 use winddown_integration::measure::Bench;
 
-pub(crate) async fn run(_bench: &Bench) {}
+use self::servers::Servers;
+
+pub(crate) async fn run(bench: &Bench) {
+    let servers = Servers::default();
+    if bench.wants("fleet/no-ops") {
+        throughput::no_ops(bench, &servers).await;
+    }
+    if bench.wants("fleet/stacks") {
+        throughput::small_stacks(bench, &servers).await;
+    }
+    if bench.wants("fleet/limit") {
+        targets::shared_limit(bench, &servers).await;
+    }
+    if bench.wants("fleet/herd") {
+        targets::herd(bench, &servers).await;
+    }
+    if bench.wants("fleet/idle") {
+        idle::load(bench, &servers).await;
+    }
+}
