@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 use tokio_postgres::config::{ChannelBinding, SslMode, SslNegotiation, TargetSessionAttrs};
+use tokio_postgres::error::Severity;
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -200,7 +201,8 @@ fn diagnose(error: &tokio_postgres::Error) -> (StoreErrorKind, String) {
             "08P01" if ["authentication failed", "no such "].iter().any(|text| reply.message().contains(text)) => {
                 StoreErrorKind::Denied
             }
-            "53100" => StoreErrorKind::Full,
+            // If it is the log that fills the disk, the server stops, and a commit's outcome is unknown.
+            "53100" if reply.parsed_severity() != Some(Severity::Panic) => StoreErrorKind::Full,
             "3F000" | "42P01" | "42703" | "42883" | "XX001" | "XX002" => StoreErrorKind::Damaged,
             _ => StoreErrorKind::Unavailable,
         };

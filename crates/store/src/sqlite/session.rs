@@ -65,7 +65,8 @@ impl Sessions {
         for entry in entries {
             let entry = entry?;
             if entry.file_name().to_str().is_some_and(is_session_id) {
-                is_held_else_remove(&entry.path())?;
+                // One that root left in a user's store must not lock the user out.
+                let _ = is_held_else_remove(&entry.path());
             }
         }
         Ok(())

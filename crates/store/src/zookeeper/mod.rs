@@ -11,11 +11,12 @@ mod quota;
 mod session;
 mod watches;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::Mutex;
-use tokio::time::{Instant, sleep};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared};
+use tokio::time::sleep;
 use winddown_core::async_trait;
 use winddown_core::store::{
     Commit, CoordinationStore, Entry, Key, MAX_LISTING, Session, SessionId, StoreError, Transaction, Version,
@@ -26,7 +27,7 @@ use self::commit::Committer;
 pub use self::ensemble::{Credentials, Ensemble, Tls};
 use self::quota::{Quota, Upload};
 use self::watches::Watches;
-use crate::support::{damaged, invalid};
+use crate::support::{damaged, invalid, lock, unavailable};
 
 const DEFAULT_ROOT: &str = "/winddown";
 /// Every path of a commit repeats the root, and the largest commit must fit in one packet.
@@ -43,12 +44,24 @@ pub(crate) struct ZooKeeperStore {
     watches: Watches,
 }
 
+/// Connecting is a task of its own, so a caller that is cancelled or not polled holds up no other.
 struct Connection {
-    client: Client,
+    client: Shared<BoxFuture<'static, Result<Client, StoreError>>>,
     /// The session timeout that was asked for, which the server may have changed.
     timeout: Duration,
-    /// The last failure to connect, and when it ended.
-    failure: Option<(Instant, StoreError)>,
+}
+
+impl Connection {
+    fn start(ensemble: &Ensemble, timeout: Duration) -> Self {
+        let ensemble = ensemble.clone();
+        let connecting = tokio::spawn(async move { ensemble.connect(timeout).await });
+        let client = connecting.map(|joined| joined.map_err(|error| unavailable(error.to_string()))?);
+        Self { client: client.boxed().shared(), timeout }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.client.peek().is_some_and(|client| !client.as_ref().is_ok_and(|client| !client.state().is_terminated()))
+    }
 }
 
 impl ZooKeeperStore {
@@ -60,9 +73,9 @@ impl ZooKeeperStore {
         } else if ensemble.chroot.len() > MAX_ROOT_BYTES {
             return Err(invalid(format!("the path of a ZooKeeper store has at most {MAX_ROOT_BYTES} bytes")));
         }
-        let client = ensemble.connect(FIRST_SESSION_TIMEOUT).await?;
-        layout::prepare(&ensemble, &client).await?;
-        let connection = Mutex::new(Connection { client, timeout: FIRST_SESSION_TIMEOUT, failure: None });
+        let connection = Connection::start(&ensemble, FIRST_SESSION_TIMEOUT);
+        layout::prepare(&ensemble, &connection.client.clone().await?).await?;
+        let connection = Mutex::new(connection);
         Ok(Self {
             committer: Committer::new(ensemble.acls()),
             ensemble,
@@ -74,19 +87,15 @@ impl ZooKeeperStore {
 
     /// The current client. It is replaced if it has expired, or if another `timeout` is wanted.
     async fn client(&self, timeout: Option<Duration>) -> Result<Client, StoreError> {
-        let asked_at = Instant::now();
-        let mut connection = self.connection.lock().await;
-        let timeout = timeout.unwrap_or(connection.timeout);
-        if connection.client.state().is_terminated() || timeout != connection.timeout {
-            // Those who queued behind a failed attempt share its failure.
-            if let Some((_, error)) = connection.failure.as_ref().filter(|(ended_at, _)| *ended_at > asked_at) {
-                return Err(error.clone());
+        let client = {
+            let mut connection = lock(&self.connection);
+            let timeout = timeout.unwrap_or(connection.timeout);
+            if connection.has_ended() || timeout != connection.timeout {
+                *connection = Connection::start(&self.ensemble, timeout);
             }
-            let client = self.ensemble.connect(timeout).await;
-            connection.failure = client.as_ref().err().map(|error| (Instant::now(), error.clone()));
-            (connection.client, connection.timeout) = (client?, timeout);
-        }
-        Ok(connection.client.clone())
+            connection.client.clone()
+        };
+        client.await
     }
 
     /// Awaits a read that was sent after `sync`. The client sends a request when it is made.
