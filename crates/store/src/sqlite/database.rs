@@ -92,7 +92,8 @@ impl Database {
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216")?;
 
         if is_blank(&connection)? {
-            connection.execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")?;
+            // Most commits change three pages by a few bytes each, and small pages sync sooner.
+            connection.execute_batch("PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")?;
             if is_blank(&connection)? {
                 connection.execute_batch(SCHEMA)?;
                 connection.pragma_update(None, "application_id", APPLICATION_ID)?;

@@ -94,7 +94,7 @@ async fn a_foreign_damaged_or_newer_file_is_refused_and_left_as_it_is() {
         (b"\n".to_vec(), StoreErrorKind::Damaged, "not a Winddown store"),
         (b"name: a stack file\n".repeat(100), StoreErrorKind::Damaged, "not a Winddown store"),
         (copy("foreign", "PRAGMA application_id = 0"), StoreErrorKind::Damaged, "not a Winddown store"),
-        (copy("cut", "")[..5000].to_vec(), StoreErrorKind::Damaged, "damaged"),
+        (copy("cut", "")[..2500].to_vec(), StoreErrorKind::Damaged, "damaged"),
         (copy("newer", "PRAGMA user_version = 2"), StoreErrorKind::NewerFormat, "format version 2"),
     ] {
         let (_directory, bad) = scratch();
