@@ -4,55 +4,59 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
-use serde_json::{Value, json};
+use winddown_core::Properties;
+use winddown_engine::{Engine, Limits, Options, PlanBuilder, ResourceSpec, State, Submit};
 use winddown_integration::{Api, eventually};
+use winddown_resources::{Settings, registry};
 
 use crate::rig::operator::{LONG_TTL, Operator};
-use crate::rig::{Store, on_both_stores};
+use crate::rig::{Store, on_both_stores, open};
 
 /// The benchmark has 168.
 const WORKERS: usize = 24;
 const STACKS: usize = 300;
+const HOST: &str = "herd";
 
 on_both_stores!(a_contended_row_gets_about_one_call_for_each_stack);
 
 async fn a_contended_row_gets_about_one_call_for_each_stack(store: Store) {
     let operator = Operator::new(&store.url());
+    operator.sandbox.configure(&format!("host = {HOST:?}\n"));
     let _workers = join_all((0..WORKERS).map(|_| operator.worker(LONG_TTL))).await;
+    // Commands could not submit fast enough to make the stacks compete.
+    let submitter = Engine::new(open(&store.url()).await, registry(&Settings::new()), Options::new(HOST));
 
-    let declared = stampede(&operator, "declared", Some(json!({"concurrency": 1}))).await;
+    let declared = stampede(&submitter, "declared", Limits::new().with_concurrency(1)).await;
     assert_eq!((declared.deletes().len(), declared.peak_overlap()), (STACKS, 1));
 
-    let undeclared = stampede(&operator, "undeclared", None).await;
+    let undeclared = stampede(&submitter, "undeclared", Limits::new()).await;
     assert!(undeclared.deletes().len() <= 2 * STACKS, "{} DELETEs", undeclared.deletes().len());
 }
 
-/// Holds the first DELETE until every stack is in, so that all of them compete.
-async fn stampede(operator: &Operator, target: &str, limits: Option<Value>) -> Api {
+/// Holds the first DELETEs until every stack is in.
+async fn stampede(submitter: &Engine, target: &str, limits: Limits) -> Api {
     let api = Api::builder().latency(Duration::from_millis(5)).contended("/").start();
-    api.add((0..STACKS).map(|index| format!("/deployments/{index}")));
     api.hold_deletes_after(0);
-    let stack = |index| {
-        let mut stack = json!({
-            "name": format!("{target}-{index}"),
-            "resources": {"deployment": {"type": "http", "url": api.url(&format!("/deployments/{index}"))}},
-        });
-        if let Some(limits) = &limits {
-            stack["targets"] = json!({target: limits});
-            stack["resources"]["deployment"]["target"] = target.into();
-        }
-        stack
+    let registry = registry(&Settings::new());
+    let submit = async |index| {
+        let path = format!("/deployments/{index}");
+        let mut stack = PlanBuilder::new(format!("{target}-{index}"), &registry, HOST);
+        stack.target(target, limits);
+        let properties = Properties::new().with("url", api.url(&path));
+        stack.resource(ResourceSpec::new("deployment", "http", properties).target(target)).unwrap();
+        api.add([path]);
+        let plan = stack.build().unwrap();
+        eventually("a submission", || async { submitter.submit(&plan, Submit::new().detach(true)).await.is_ok() })
+            .await;
     };
-    let submit = |stack| async move { drop(operator.detach(&stack).await) };
-    futures::stream::iter((0..STACKS).map(stack)).for_each_concurrent(4, submit).await;
+    futures::stream::iter(0..STACKS).for_each_concurrent(32, submit).await;
     api.release();
 
     eventually("every row to go", || async { api.remaining().is_empty() }).await;
-    let all_complete = || async {
-        let status = operator.run(&["status", "--json"]).await.success();
-        let teardowns = status.json()["teardowns"].as_array().unwrap().clone();
-        teardowns.len() >= STACKS && teardowns.iter().all(|teardown| teardown["state"] == "complete")
+    let are_complete = || async {
+        let teardowns = submitter.list().await.unwrap_or_default();
+        teardowns.len() >= STACKS && teardowns.iter().all(|teardown| teardown.state == State::Complete)
     };
-    eventually("every teardown to complete", all_complete).await;
+    eventually("every teardown to complete", are_complete).await;
     api
 }

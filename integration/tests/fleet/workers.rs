@@ -77,7 +77,8 @@ async fn commands_work_from_any_machine_and_what_has_ended_is_collected(store: S
                 znodes.into_iter().skip(1).map(|(path, _)| path).collect()
             }
         };
-        keys.iter().all(|key| key.contains("workers") || key.contains("target"))
+        // What was learnt of a target is kept for longer.
+        keys.iter().all(|key| ["workers", "target", "guards"].iter().any(|kept| key.contains(kept)))
     };
     eventually("the teardown to be collected", has_only_workers).await;
 }

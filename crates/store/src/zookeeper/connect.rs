@@ -11,7 +11,8 @@ use futures::stream::FuturesUnordered;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_rustls::TlsConnector;
 use winddown_core::store::StoreError;
 use zookeeper_client::{Client, Connector, Error, SaslOptions, TlsOptions};
@@ -24,7 +25,6 @@ use crate::support::{denied, invalid, unavailable};
 /// A server that hangs holds an attempt for 2/5 of the session timeout, so another starts
 /// beside it, with the servers shuffled anew.
 const HEDGE_AFTER: Duration = Duration::from_secs(1);
-const PROBE_TIME: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(400);
 
 /// What one server does with a bare connection.
@@ -40,21 +40,33 @@ impl Ensemble {
     ///
     /// The client reconnects by itself until its session expires. After that, connect again.
     pub async fn connect(&self, session_timeout: Duration) -> Result<Client, StoreError> {
-        let deadline = Instant::now() + CONNECT_TIME - PROBE_TIME;
+        let (deadline, trouble) = (Instant::now() + CONNECT_TIME, Notify::new());
+        let giving_up = async {
+            trouble.notified().await;
+            self.diagnose(deadline).await
+        };
+        tokio::select! {
+            biased;
+            outcome = self.keep_trying(session_timeout, &trouble) => outcome,
+            error = giving_up => Err(error),
+        }
+    }
+
+    /// Ends only with a session or a refusal. `trouble` is told when an attempt fails or is slow.
+    async fn keep_trying(&self, session_timeout: Duration, trouble: &Notify) -> Result<Client, StoreError> {
         let mut attempts = FuturesUnordered::new();
-        while Instant::now() < deadline {
+        loop {
             attempts.push(self.attempt(self.connector(session_timeout)?));
-            match timeout_at(deadline.min(Instant::now() + HEDGE_AFTER), attempts.next()).await {
+            let outcome = timeout(HEDGE_AFTER, attempts.next()).await;
+            match outcome {
                 Ok(Some(Ok(client))) => return self.enter_chroot(client),
                 Ok(Some(Err(error @ (Error::AuthFailed | Error::BadArguments(_))))) => return Err(self.explain(&error)),
-                Ok(_) => match self.diagnose().await? {
-                    (error, Outlook::Hopeless) => return Err(error),
-                    _ => sleep(RETRY_PAUSE.min(deadline.duration_since(Instant::now()))).await,
-                },
-                Err(_) => {}
+                _ => trouble.notify_one(),
+            }
+            if outcome.is_ok() {
+                sleep(RETRY_PAUSE).await;
             }
         }
-        Err(self.diagnose().await?.0)
     }
 
     async fn attempt(&self, connector: Connector) -> Result<Client, Error> {
@@ -88,10 +100,14 @@ impl Ensemble {
         client.chroot(self.chroot.as_str()).map_err(|_| invalid(format!("{self:?}: ZooKeeper allows no such path")))
     }
 
-    /// The client keeps the cause of a failure to itself, so each server is tried by hand.
-    async fn diagnose(&self) -> Result<(StoreError, Outlook), StoreError> {
-        let tls = self.tls.as_ref().map(Tls::config).transpose()?.map(Arc::new);
-        let probes = join_all(self.hosts.iter().map(|host| timeout(PROBE_TIME, probe(host, tls.clone())))).await;
+    /// The client keeps the cause of a failure to itself, so each server is tried by hand. If one
+    /// may only be waiting for an election, this holds its answer back until the deadline.
+    async fn diagnose(&self, deadline: Instant) -> StoreError {
+        let tls = match self.tls.as_ref().map(Tls::config).transpose() {
+            Ok(config) => config.map(Arc::new),
+            Err(error) => return error,
+        };
+        let probes = join_all(self.hosts.iter().map(|host| timeout_at(deadline, probe(host, tls.clone())))).await;
         let probes: Vec<_> = probes.into_iter().map(|probe| probe.unwrap_or(Probe::Hangs)).collect();
         let describe = |(host, probe): (&String, &Probe)| {
             let cause = match probe {
@@ -106,20 +122,13 @@ impl Ensemble {
         };
         let causes: Vec<_> = self.hosts.iter().zip(&probes).map(describe).collect();
         let message = format!("cannot reach {self:?}: {}", causes.join("; "));
-        Ok(if probes.iter().any(|probe| matches!(probe, Probe::Accepts | Probe::Hangs)) {
-            (unavailable(message), Outlook::MayBeElecting)
+        if probes.iter().any(|probe| matches!(probe, Probe::Accepts)) {
+            sleep_until(deadline).await;
         } else if probes.iter().any(|probe| matches!(probe, Probe::Untrusted(_))) {
-            (denied(message), Outlook::Hopeless)
-        } else {
-            (unavailable(message), Outlook::Hopeless)
-        })
+            return denied(message);
+        }
+        unavailable(message)
     }
-}
-
-/// Whether to go on trying.
-enum Outlook {
-    MayBeElecting,
-    Hopeless,
 }
 
 async fn probe(host: &str, tls: Option<Arc<ClientConfig>>) -> Probe {
