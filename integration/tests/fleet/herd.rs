@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::future::join_all;
 use winddown_core::Properties;
 use winddown_engine::{Engine, Limits, Options, PlanBuilder, ResourceSpec, State, Submit};
 use winddown_integration::{Api, eventually};
@@ -22,7 +21,8 @@ on_both_stores!(a_contended_row_gets_about_one_call_for_each_stack);
 async fn a_contended_row_gets_about_one_call_for_each_stack(store: Store) {
     let operator = Operator::new(&store.url());
     operator.sandbox.configure(&format!("host = {HOST:?}\n"));
-    let _workers = join_all((0..WORKERS).map(|_| operator.worker(LONG_TTL))).await;
+    let workers = futures::stream::iter(0..WORKERS).map(|_| operator.worker(LONG_TTL));
+    let _workers: Vec<_> = workers.buffer_unordered(4).collect().await;
     // Commands could not submit fast enough to make the stacks compete.
     let submitter = Engine::new(open(&store.url()).await, registry(&Settings::new()), Options::new(HOST));
 

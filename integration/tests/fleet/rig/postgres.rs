@@ -10,6 +10,10 @@ use super::{PASSWORD, network};
 pub(crate) const DIRECT: u16 = 5432;
 pub(crate) const POOLED: u16 = 6432;
 
+/// [`PASSWORD`], hashed twice. The usual 4,096 rounds would be most of a debug build's work.
+const VERIFIER: &str = "SCRAM-SHA-256$2:ZmxlZXQtdGVzdHMtc2FsdA==$\
+    VbfZUgz2M7ZyuKJA8jzVH7LKeRzgkDJCr7iJ6CXUnvw=:9s4s6xYJCidQl7PrYPL0ajWvZfk0x2jrdNYmnaflB3k=";
+
 const ACCESS: &str = "
 local all all trust
 host all postgres all trust
@@ -82,7 +86,7 @@ async fn start() -> Container {
         .file("/etc/authority.pem", CERTIFICATES.authority.clone());
     let server = container.with_binaries().user("postgres").script(START).port(DIRECT).port(POOLED).start().await;
     server.wait_until("Postgres's start", || async { connect(&server, "postgres").await.is_some() }).await;
-    let roles = format!("CREATE ROLE ops LOGIN PASSWORD '{PASSWORD}'; CREATE ROLE certified LOGIN");
+    let roles = format!("CREATE ROLE ops LOGIN PASSWORD '{VERIFIER}'; CREATE ROLE certified LOGIN");
     connect(&server, "postgres").await.unwrap().batch_execute(&roles).await.unwrap();
     server
 }
