@@ -2,6 +2,7 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod faults;
+mod formats;
 mod herd;
 mod lanes;
 mod refusals;
