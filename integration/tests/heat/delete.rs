@@ -3,7 +3,7 @@
 use serde_json::json;
 use winddown_integration::Sandbox;
 
-use crate::support::{STACK, cancellations, delete, file, group_of, no_op, peak, shared, start};
+use crate::support::{STACK, cancellations, delete, file, finish, group_of, no_op, peak, shared, start};
 
 #[tokio::test]
 async fn forty_nested_stacks_go_four_at_a_time_and_a_second_delete_cancels_nothing() {
@@ -16,11 +16,7 @@ async fn forty_nested_stacks_go_four_at_a_time_and_a_second_delete_cancels_nothi
     let mut second = delete(&sandbox, &heat.import(&sandbox, &stack).await);
     second.wait_for_stderr("Joining").await;
     hold.release().await;
-    // Each stretch gets the full patience, which the whole would outlast on a busy machine.
-    for count in (12..=42).step_by(10) {
-        heat.wait_for_deletes(&stack, count).await;
-    }
-    let (first, second) = (first.wait().await.success().json(), second.wait().await.success().json());
+    let (first, second) = (finish(&mut first).await.success().json(), second.wait().await.success().json());
 
     assert_eq!((&first["id"], &first["counts"]["gone"]), (&second["id"], &json!(42)));
     assert_eq!(heat.project().status(&stack).await, "DELETE_COMPLETE");
@@ -95,7 +91,7 @@ async fn the_teardown_finishes_by_itself_after_heats_engine_is_killed() {
     heat.container.sh("kill -9 $(cat /run/heat.pid)").await;
     hold.release().await;
 
-    assert_eq!(running.wait().await.success().json()["counts"]["gone"], 7);
+    assert_eq!(finish(&mut running).await.success().json()["counts"]["gone"], 7);
     assert_eq!(heat.project().status(&stack).await, "DELETE_COMPLETE");
     assert_eq!(heat.requests("DELETE", &stack).await, 7 + 4, "each stalled stack is rescued once");
     assert_eq!(peak(&heat.delete_events(&stack).await), 4);

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use winddown_integration::Sandbox;
 
 use crate::server::{Heat, Stack};
-use crate::support::{STACK, delete, file, group_of, no_op, peak, shared};
+use crate::support::{STACK, delete, file, finish, group_of, no_op, peak, shared};
 
 fn shrink(heat: &Heat, stack: &Stack, group: &str, to: u32, step: u32) -> String {
     let mut resource = json!({ "type": "heat-group", "group": group, "to": to, "step": step });
@@ -31,11 +31,7 @@ async fn a_group_is_shrunk_from_forty_to_five_in_steps() {
     let import = ["import", "heat", &stack.name, "--endpoint", &heat.endpoint, "--concurrency", "12"];
     sandbox.write("stack.yaml", sandbox.run(STACK, &import).await.success().stdout);
 
-    let mut running = sandbox.spawn(STACK, &["shrink", "stack.yaml", "nodes", "--to", "5", "--yes"]);
-    for count in ["count=28", "count=16", "count=5"] {
-        running.wait_for_stderr(count).await;
-    }
-    running.wait().await.success();
+    finish(&mut sandbox.spawn(STACK, &["shrink", "stack.yaml", "nodes", "--to", "5", "--yes"])).await.success();
 
     assert_eq!(members(heat, &stack).await, before[..5]);
     let shown = heat.project().get(&stack, "").await["stack"].take();

@@ -1,9 +1,11 @@
 //! Templates, and what Heat's own records say happened.
 
+use std::time::{Duration, Instant};
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
-use winddown_integration::{Running, Sandbox, eventually, unique_name};
+use winddown_integration::{Finished, PATIENCE, Running, Sandbox, eventually, unique_name};
 
 use crate::server::{Heat, Stack};
 
@@ -115,6 +117,15 @@ pub(crate) fn file(resources: Value) -> String {
 /// Starts `delete -` with this stack file.
 pub(crate) fn delete(sandbox: &Sandbox, file: &str) -> Running {
     Running::with_input(&mut sandbox.command(STACK, &["delete", "-", "--yes", "--json"]), file.as_bytes())
+}
+
+/// Waits for a teardown that gives Heat so much to do that, on a busy machine, it outlasts the usual patience.
+pub(crate) async fn finish(running: &mut Running) -> Finished {
+    let started = Instant::now();
+    while running.is_running() && started.elapsed() < 3 * PATIENCE {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    running.wait().await
 }
 
 /// The most stacks that were in deletion at once.

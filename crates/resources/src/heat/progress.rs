@@ -15,8 +15,11 @@ use super::replies::{Engine, Stack, StackId, Tree, time};
 /// Each look at a stack makes an engine load it.
 pub(super) const SHORTEST_POLL: Duration = Duration::from_millis(500);
 
-/// Listing resources loads every nested stack, so a delete that ends sooner is spared it.
-const LISTING_INTERVAL: Duration = Duration::from_secs(10);
+/// How often to ask whether a stack in progress has stalled. Most deletes end before the first time.
+const CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
+/// One answer that an outage delayed must not put the next check off for long.
+const LONGEST_REST: Duration = Duration::from_secs(30);
 
 /// How long a failed stack must stand still. Heat also shows DELETE_FAILED for a moment while
 /// someone else's second delete replaces the first.
@@ -48,6 +51,7 @@ pub(super) struct Progress {
 struct Watch {
     stack: Stack,
     tree: Option<Tree>,
+    check_at: Instant,
     listed_at: Instant,
     changed_at: Instant,
     activity: Activity,
@@ -70,35 +74,45 @@ impl Progress {
     ) -> Result<Activity, ResourceError> {
         let now = Instant::now();
         self.watch.take_if(|watch| watch.stack != *stack);
-        let fresh =
-            || Watch { stack: stack.clone(), tree: None, listed_at: now, changed_at: now, activity: Activity::Working };
-        let watch = self.watch.get_or_insert_with(fresh);
-        let is_due = if stack.status.is_failed() {
-            watch.tree.is_none() || now - watch.listed_at >= SETTLING_TIME
-        } else {
-            now - watch.listed_at >= LISTING_INTERVAL.min(self.stall_timeout.unwrap_or(Duration::MAX) / 2)
-        };
-        if !is_due {
+        let has_failed = stack.status.is_failed();
+        let interval = CHECK_INTERVAL.min(self.stall_timeout.unwrap_or(Duration::MAX) / 2);
+        let watch = self.watch.get_or_insert_with(|| Watch {
+            stack: stack.clone(),
+            tree: None,
+            check_at: if has_failed { now } else { now + interval },
+            listed_at: now,
+            changed_at: now,
+            activity: Activity::Working,
+        });
+        if now < watch.check_at {
             return Ok(watch.activity);
         }
-        // A nested stack that vanishes during the listing can make it "not found", and that is progress.
-        let tree = heat.tree(id, call).await?;
-        (watch.listed_at, watch.activity) = (Instant::now(), Activity::Working);
-        if tree.is_none() || tree != watch.tree {
-            (watch.tree, watch.changed_at) = (tree, watch.listed_at);
-        } else if stack.status.is_failed() && !tree.is_some_and(|tree| tree.is_busy()) {
-            watch.activity = Activity::Settled;
-        } else {
-            let patience = match engine_was_lost(heat, id, call).await {
-                Some(true) => LISTING_INTERVAL.min(self.stall_timeout.unwrap_or(Duration::MAX)),
-                Some(false) => self.stall_timeout.unwrap_or(UNEXPLAINED_STALL),
-                None => self.stall_timeout.unwrap_or(PRESUMED_STALL),
+        let patience = match engine_was_lost(heat, id, call).await {
+            Some(true) => CHECK_INTERVAL.min(self.stall_timeout.unwrap_or(Duration::MAX)),
+            Some(false) => self.stall_timeout.unwrap_or(UNEXPLAINED_STALL),
+            None => self.stall_timeout.unwrap_or(PRESUMED_STALL),
+        };
+        // Doubling lets a resource that was only slow finish in the end.
+        let patience = patience.saturating_mul(2u32.saturating_pow(self.rescues));
+        // Listing resources loads every nested stack, so it is done no more often than it can matter.
+        if has_failed || now - watch.listed_at >= patience / 8 {
+            // A nested stack that vanishes during the listing can make it "not found", and that is progress.
+            let tree = heat.tree(id, call).await?;
+            watch.listed_at = Instant::now();
+            watch.activity = if tree.is_none() || tree != watch.tree {
+                (watch.tree, watch.changed_at) = (tree, watch.listed_at);
+                Activity::Working
+            } else if has_failed && !tree.is_some_and(|tree| tree.is_busy()) {
+                Activity::Settled
+            } else if watch.listed_at - watch.changed_at >= patience {
+                Activity::Stalled
+            } else {
+                Activity::Working
             };
-            // Doubling lets a resource that was only slow finish in the end.
-            if watch.listed_at - watch.changed_at >= patience.saturating_mul(2u32.saturating_pow(self.rescues)) {
-                watch.activity = Activity::Stalled;
-            }
         }
+        // A Heat that answers slowly is asked less.
+        let rest = (now.elapsed() * 3).min(LONGEST_REST).max(if has_failed { SETTLING_TIME } else { interval });
+        watch.check_at = Instant::now() + rest;
         Ok(watch.activity)
     }
 
