@@ -131,14 +131,19 @@ impl Goal {
         }
     }
 
-    /// Any update of a stack destroys its failed resources and makes them anew.
+    /// Any update of a stack destroys its failed resources and makes them anew, and fails those that it
+    /// interrupts. A child stack is updated in place, unless it was marked unhealthy.
     fn check_survivors(&self, id: &StackId, tree: &Tree, members: &[Member]) -> Result<(), String> {
         let leaving = members.iter().skip(usize::try_from(self.to).unwrap_or(usize::MAX));
         let leaving: std::collections::HashSet<_> = leaving.map(|member| member.name.as_str()).collect();
         for (path, member) in tree.walk(id) {
             let within = path.strip_prefix(&self.group).and_then(|rest| rest.strip_prefix('/')?.split('/').next());
             let stays = !within.is_some_and(|name| leaving.contains(name)) && !member.status.is_delete();
-            if stays && member.status.is_failed() && member.nested().is_none() {
+            let is_at_risk = match member.nested() {
+                Some(_) => member.status.0 == "CHECK_FAILED",
+                None => member.status.is_failed() || member.status.is_in_progress(),
+            };
+            if stays && is_at_risk {
                 return Err(format!("`{path}` is {} and is to stay, but an update would replace it", member.status.0));
             }
         }
@@ -300,6 +305,17 @@ mod tests {
         let with_failed = |name| [healthy(&["0", "9"]), vec![(name, "CHECK_FAILED")]].concat();
         assert_eq!(next_count("3", &with_failed("10"), Value::Null), Ok(Some(2)));
         assert!(next_count("3", &with_failed("2"), Value::Null).unwrap_err().starts_with("`nodes/2` is CHECK_FAILED"));
+    }
+
+    #[test]
+    fn a_survivor_that_is_unhealthy_or_busy_stops_the_shrink() {
+        let goal = Goal { group: "nodes".into(), to: 1, step: 1, parameter: None };
+        let is_safe = |nested, status| {
+            let tree = Tree::new(vec![member("root", "db", nested, status)]);
+            goal.check_survivors(&stack_id("root"), &tree, &[]).is_ok()
+        };
+        assert!(!is_safe(Some("child"), "CHECK_FAILED") && !is_safe(None, "UPDATE_IN_PROGRESS"));
+        assert!(is_safe(Some("child"), "UPDATE_FAILED") && is_safe(Some("child"), "UPDATE_IN_PROGRESS"));
     }
 
     #[test]

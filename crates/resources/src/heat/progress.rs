@@ -88,7 +88,7 @@ impl Progress {
             return Ok(watch.activity);
         }
         let patience = match engine_was_lost(heat, id, call).await {
-            Some(true) => CHECK_INTERVAL.min(self.stall_timeout.unwrap_or(Duration::MAX)),
+            Some(true) => self.stall_timeout.unwrap_or(CHECK_INTERVAL),
             Some(false) => self.stall_timeout.unwrap_or(UNEXPLAINED_STALL),
             None => self.stall_timeout.unwrap_or(PRESUMED_STALL),
         };

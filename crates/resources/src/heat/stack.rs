@@ -120,7 +120,8 @@ impl HeatStack {
                 (holder, _) => return Ok(Sight::Gone { is_replaced: holder.is_some() }),
             },
         };
-        memory.sent.take_if(|(before, sent_at)| *before != stack || sent_at.elapsed() > UPTAKE_TIME);
+        let has_shown = |before: &Stack| *before != stack && stack.status.is_delete();
+        memory.sent.take_if(|(before, sent_at)| has_shown(before) || sent_at.elapsed() > UPTAKE_TIME);
         if memory.sent.is_some() {
             return Ok(Sight::Deleting);
         }
