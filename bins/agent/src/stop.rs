@@ -55,7 +55,16 @@ fn stop_subject(subject: &Subject, ladder: &Ladder, timeout: Duration) -> Result
             count_stop(&climb);
             return Ok(Record::of(&service, &climb));
         }
-        Pidfile::Dead(pid) => (Outcome::AlreadyStopped, format!("already stopped: no process has pid {pid}")),
+        Pidfile::Dead(pid) => {
+            let left = subject.pidfile.as_deref().map(|path| Pidfile::left_behind(path, pid)).transpose();
+            match left.map_err(failure)?.unwrap_or_default().first() {
+                Some(orphan) => (
+                    Outcome::Failed,
+                    format!("not stopped: pid {pid} is dead, but pid {} survives in its session", orphan.pid()),
+                ),
+                None => (Outcome::AlreadyStopped, format!("already stopped: no process has pid {pid}")),
+            }
+        }
         Pidfile::Stale(process) => {
             let pid = process.pid();
             (

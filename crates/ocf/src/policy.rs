@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use winddown_core::ladder::{Ladder, LadderError};
+use winddown_core::ladder::{Ladder, LadderError, Rung};
 use winddown_core::text::suggestion;
 
 use crate::instance::Instance;
@@ -82,7 +82,7 @@ impl Policy {
             let wrong = |error: ProfileError| {
                 note(Some(LADDER).filter(|_| !matches!(error, ProfileError::File { .. })), error.to_string());
             };
-            profiles.ladder(text).map_err(wrong).ok()
+            with_known_losses(&profiles.ladder(text).map_err(wrong).ok()?, profile.as_ref()).ok()
         });
         let mut pidfile = instance.parameter(PIDFILE).map(|path| PathBuf::from(path.trim()));
         if let Some(path) = pidfile.take_if(|path| !path.is_absolute()) {
@@ -114,7 +114,11 @@ impl Policy {
         if self.mistakes.is_empty() {
             return self.as_written(shutdown);
         }
-        let known = self.of_profile(shutdown).map_or_else(|| AGENT_ALONE.parse(), Ok)?;
+        // Where the profile knows of nothing that loses data, a valid choice holds: it may be gentler.
+        let is_harmless =
+            self.profile.as_ref().is_some_and(|profile| profile.ladder.allowed() == profile.ladder.rungs());
+        let chosen = self.chosen.clone().filter(|_| is_harmless);
+        let known = chosen.or_else(|| self.of_profile(shutdown)).map_or_else(|| AGENT_ALONE.parse(), Ok)?;
         // A maximum that can be understood still holds: it may be stricter.
         Ok(self.capped(known.clone()).unwrap_or(known).lossless())
     }
@@ -134,6 +138,14 @@ impl Policy {
     fn capped(&self, ladder: Ladder) -> Result<Ladder, LadderError> {
         self.max_rung.as_deref().into_iter().try_fold(ladder, Ladder::up_to)
     }
+}
+
+/// `ladder`, with each action marked that the agent's profile knows to lose data.
+fn with_known_losses(ladder: &Ladder, profile: Option<&Profile>) -> Result<Ladder, LadderError> {
+    let known = profile.map_or(&[][..], |profile| profile.ladder.rungs());
+    let loses_data =
+        |rung: &Rung| rung.loses_data || known.iter().any(|same| same.loses_data && same.action == rung.action);
+    Ladder::new(ladder.rungs().iter().map(|rung| rung.clone().losing_data(loses_data(rung))).collect())
 }
 
 #[cfg(test)]
@@ -163,6 +175,7 @@ pub(crate) mod tests {
     fn the_default_depends_on_what_is_known_of_the_service() {
         assert_eq!(rungs("redis", &[]), ("shutdown".into(), 0));
         assert_eq!(rungs("redis", &[(MAX_RUNG, "KILL")]), ("shutdown kill".into(), 0));
+        assert_eq!(rungs("redis", &[(LADDER, "TERM/5/KILL")]), ("TERM".into(), 0));
         assert_eq!(rungs("acme:redis", &[]), ("agent agent-2".into(), 0));
         assert_eq!(rungs("Dummy", &[(PIDFILE, "/run/x.pid")]), ("agent TERM KILL".into(), 0));
     }
@@ -172,6 +185,7 @@ pub(crate) mod tests {
         assert_eq!(rungs("redis", &[(LADDER, "TREM/5/KILL"), (MAX_RUNG, "kill")]), ("shutdown".into(), 1));
         assert_eq!(rungs("redis", &[(LADDER, "TERM/5/KILL"), (MAX_RUNG, "TREM")]), ("shutdown".into(), 1));
         assert_eq!(rungs("redis", &[(LADDER, "TERM/5/KILL"), ("winddown_maxrung", "TERM")]), ("shutdown".into(), 1));
+        assert_eq!(rungs("pgsql", &[(LADDER, "INT"), ("winddown_typo", "1")]), ("INT".into(), 1));
         assert_eq!(rungs("pgsql", &[(LADDER, "pgslq"), (MAX_RUNG, "fast")]), ("fast".into(), 1));
         assert_eq!(rungs("Dummy", &[(PIDFILE, "/run/x.pid"), (MAX_RUNG, "2")]), ("agent agent-2".into(), 1));
     }

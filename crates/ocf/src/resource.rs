@@ -9,7 +9,7 @@ use winddown_core::{
     Call, DefaultTarget, Deletion, Description, Footprint, Origin, Pin, Presence, Properties, PropertyError, Resource,
     ResourceError, ResourceType, async_trait,
 };
-use winddown_process::{Process, boot_id, pid_namespace};
+use winddown_process::{Process, Tree, boot_id, pid_namespace};
 
 use crate::agent::{Agent, default_root};
 use crate::instance::{Instance, PARAMETER_PREFIX, REASON_PREFIX};
@@ -133,6 +133,21 @@ struct OcfResource {
     was_stopped: AtomicBool,
 }
 
+struct Pinned {
+    is_of_this_boot: bool,
+    processes: Vec<Process>,
+}
+
+impl Pinned {
+    fn read(pin: &str) -> Result<Self, ResourceError> {
+        let mut words = pin.split(' ');
+        let (Some(PIN_VERSION), Some(boot)) = (words.next(), words.next()) else {
+            return Err(ResourceError::refused(format!("the pin is not in format {PIN_VERSION}")));
+        };
+        Ok(Self { is_of_this_boot: boot == boot_id()?, processes: words.filter_map(Process::parse).collect() })
+    }
+}
+
 /// The service as one call finds it.
 struct Sighting {
     instance: Instance,
@@ -148,6 +163,12 @@ impl OcfResource {
         instance.variables.extend(call.traceparent().map(|context| ("TRACEPARENT".to_owned(), context.to_owned())));
         let policy = ready(&instance, &self.profiles)?;
         let mut search = Search::within(call.time_left() / 4, &instance, &policy).await?;
+        // Once their parent is dead, nothing else may lead to the pinned processes.
+        let pinned = call.identity().map(Pinned::read).transpose()?;
+        if let Some(pinned) = pinned.filter(|pinned| pinned.is_of_this_boot && !pinned.processes.is_empty()) {
+            search.tree = pinned.processes.into_iter().try_fold(search.tree, Tree::with_member)?;
+            search.is_conclusive = true;
+        }
         search.tree.is_gone()?;
         Ok(Sighting { instance, policy, search })
     }
@@ -167,24 +188,17 @@ impl Sighting {
 
     /// Whether the processes that run now are those of a later start than the pinned one.
     fn is_successor(&self, call: &Call) -> Result<bool, ResourceError> {
-        let mut words = call.identity().unwrap_or_default().split(' ');
-        let (Some(PIN_VERSION), Some(boot)) = (words.next(), words.next()) else {
-            return Err(ResourceError::refused(format!("the pin is not in format {PIN_VERSION}")));
-        };
-        let pinned: Vec<_> = words.filter_map(Process::parse).collect();
-        if pinned.is_empty() || self.search.tree.is_empty() {
+        let Pinned { is_of_this_boot, processes } = Pinned::read(call.identity().unwrap_or_default())?;
+        if processes.is_empty() || self.search.tree.is_empty() {
             return Ok(false);
         }
-        let is_same_boot = boot == boot_id()?;
-        if is_same_boot && self.search.tree.members().any(|member| pinned.contains(&member)) {
-            Ok(false)
-        } else if !is_same_boot || self.search.main.is_some() {
-            Ok(true)
+        let has_pinned = is_of_this_boot && self.search.tree.members().any(|member| processes.contains(&member));
+        let has_new_main = !is_of_this_boot || self.search.main.is_some_and(|main| !processes.contains(&main));
+        if has_pinned != has_new_main {
+            Ok(has_new_main)
         } else {
             let survivors = self.search.tree.survivors();
-            Err(ResourceError::give_up(format!(
-                "the pinned processes are gone, but {survivors}, perhaps of a later start"
-            )))
+            Err(ResourceError::give_up(format!("cannot tell the pinned service from a later start: {survivors}")))
         }
     }
 }

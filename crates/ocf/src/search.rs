@@ -1,8 +1,10 @@
 //! Finding a service's processes by its pidfile and its profile.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use tokio::time::{Instant, timeout_at};
 use winddown_core::ResourceError;
 use winddown_core::text::printable;
 use winddown_process::{Command, Marker, Pidfile, Process, ProcessError, Rule, Tree};
@@ -20,6 +22,8 @@ pub(crate) struct Search {
     pub(crate) was_named: bool,
     /// The process that the pidfile named at the start.
     pub(crate) main: Option<Process>,
+    /// What was in the session of a dead main process. Those that no rule matches are not signalled.
+    left_behind: Vec<Process>,
     pidfile: Option<KnownPidfile>,
 }
 
@@ -72,7 +76,7 @@ impl Search {
     /// Prepares the search, spending at most `limit` on the names of users. It changes nothing, and
     /// [`Tree::search`] has yet to be called.
     pub(crate) async fn within(limit: Duration, instance: &Instance, policy: &Policy) -> Result<Self, ProcessError> {
-        let deadline = tokio::time::Instant::now() + limit;
+        let deadline = Instant::now() + limit;
         let values = Values { instance, profile: policy.profile.as_ref() };
         let rules = values.profile.map_or(&[][..], |profile| &profile.processes);
         let stated = values.profile.and_then(|profile| profile.pidfile.as_ref());
@@ -92,17 +96,25 @@ impl Search {
         let mut tree = main.into_iter().try_fold(Tree::new(), Tree::with_main)?;
         let mut has_rule = false;
         for rule in rules {
-            match tokio::time::timeout_at(deadline, build_rule(rule, values, leader)).await {
-                Ok(Ok(Some(rule))) => (tree, has_rule) = (tree.with_rule(rule), true),
-                Ok(Ok(None)) => {}
-                Ok(Err(error)) => tracing::warn!("orphans cannot be searched for: {error}"),
-                Err(_) => tracing::warn!("orphans cannot be searched for: looking up a user took too long"),
+            if let Some(rule) = build_rule(rule, values, leader, deadline).await {
+                (tree, has_rule) = (tree.with_rule(rule), true);
             }
         }
+        let left_behind = match (&pidfile, claim) {
+            (Some(pidfile), Claim::Dead(pid)) => Pidfile::left_behind(&pidfile.path, pid)?,
+            _ => Vec::new(),
+        };
         if let Some(pidfile) = &mut pidfile {
             pidfile.can_be_doubted = has_rule || pidfile.resembles.is_some();
         }
-        Ok(Self { tree, is_conclusive: has_rule || leader.is_some(), was_named: leader.is_some(), main, pidfile })
+        Ok(Self {
+            tree,
+            is_conclusive: has_rule || leader.is_some(),
+            was_named: leader.is_some(),
+            main,
+            left_behind,
+            pidfile,
+        })
     }
 
     /// Removes a pidfile that would mislead the agent, which believes any pid that it finds: it would
@@ -111,7 +123,7 @@ impl Search {
         let Some(pidfile) = &self.pidfile else { return Ok(()) };
         match pidfile.claim() {
             // While orphans live, the dead leader's pid is what a later stop would find them by.
-            Claim::Dead(_) if self.tree.is_empty() => {
+            Claim::Dead(_) if self.tree.is_empty() && self.straggler().is_none() => {
                 pidfile.remove().unwrap_or_else(|error| tracing::warn!("{}", printable(error.message())));
                 Ok(())
             }
@@ -131,6 +143,14 @@ impl Search {
         }
     }
 
+    /// A process that a dead main process left in its session, and that still lives.
+    pub(crate) fn straggler(&self) -> Option<Process> {
+        self.left_behind
+            .iter()
+            .copied()
+            .find(|process| Process::find(process.pid()).map_or(true, |now| now == Some(*process)))
+    }
+
     /// The process that the pidfile names now, if that is the service's.
     pub(crate) fn named_now(&self) -> Option<Process> {
         match self.pidfile.as_ref()?.claim() {
@@ -141,28 +161,35 @@ impl Search {
 }
 
 /// `None` if a marker has no value here: a rule is never loosened to make it usable.
-async fn build_rule(rule: &ProcessRule, values: Values<'_>, leader: Option<u32>) -> Result<Option<Rule>, ProcessError> {
+async fn build_rule(rule: &ProcessRule, values: Values<'_>, leader: Option<u32>, deadline: Instant) -> Option<Rule> {
     let directory = rule.directory.iter().map(|template| values.path(template).map(Marker::Directory));
     let socket = rule.socket.iter().map(|template| values.path(template).map(Marker::Socket));
     let phrases = rule.command_line.iter().map(|template| values.fill(template).map(Marker::Phrase));
     let session = rule.session_of_pidfile.then(|| leader.map(Marker::Session));
-    let Some(markers) = directory.chain(socket).chain(phrases).chain(session).collect() else { return Ok(None) };
+    let markers: Vec<_> = directory.chain(socket).chain(phrases).chain(session).collect::<Option<_>>()?;
 
     let mut users = Vec::new();
     for template in &rule.users {
         if let Some(name) = values.fill(template) {
-            users.extend(uid_of(&name).await?);
+            users.extend(uid_of(&name, deadline).await);
         }
+    }
+    if users.is_empty() {
+        tracing::warn!("the service's user cannot be looked up; going by the owner of its directory or socket");
+        users.extend(markers.iter().find_map(|marker| match marker {
+            Marker::Directory(path) | Marker::Socket(path) => path.metadata().ok().map(|metadata| metadata.uid()),
+            _ => None,
+        }));
     }
     let executables = rule.executables.iter().filter_map(|template| values.fill(template));
     let executables = executables.map(PathBuf::from).filter(|path| path != Path::new(""));
-    Ok(Rule::new(executables.collect(), users, markers))
+    Rule::new(executables.collect(), users, markers)
 }
 
 /// Asks another process, which can be killed if a directory service does not answer.
-async fn uid_of(user: &str) -> Result<Option<u32>, ProcessError> {
+async fn uid_of(user: &str, deadline: Instant) -> Option<u32> {
     if user == "root" {
-        return Ok(Some(0));
+        return Some(0);
     }
-    Ok(Command::new(["id", "-u", "--", user]).run().await?.stdout.trim().parse().ok())
+    timeout_at(deadline, Command::new(["id", "-u", "--", user]).run()).await.ok()?.ok()?.stdout.trim().parse().ok()
 }

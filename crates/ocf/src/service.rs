@@ -127,6 +127,9 @@ impl<'a> Service<'a> {
         let changes = changes.iter().map(changed).collect::<Result<Vec<_>, ResourceError>>()?;
         self.search.clear_misleading_pidfile()?;
         let command = self.instance.command([self.shutdown.action()]).echo(self.echo).variables(changes);
+        // An agent that escalates on its own must do so before it is killed. A profile decides that itself.
+        let own_timeout = (format!("{PARAMETER_PREFIX}CRM_meta_timeout"), step.share.as_millis().to_string());
+        let command = command.variables(self.policy.profile.is_none().then_some(own_timeout));
         let recovery = ("WINDDOWN_RECOVERY", u8::from(self.is_recovery).to_string());
         Ok(command.variables(rung_environment(step).into_iter().chain([recovery])))
     }
@@ -215,6 +218,9 @@ impl Stoppable for Service<'_> {
         let deadline = Instant::now() + time_left;
         if let up @ Standing::Up(_) = self.search.tree.check(time_left).await? {
             return Ok(up);
+        }
+        if let Some(process) = self.search.straggler() {
+            return Ok(Standing::Up(format!("pid {} survives in the dead service's session", process.pid())));
         }
         if let Some(process) = self.search.named_now() {
             return Ok(Standing::Up(format!("the service runs again, as pid {}", process.pid())));

@@ -46,8 +46,7 @@ impl Process {
 
     /// The time since it started, which may be up to a clock tick too long.
     pub fn age(self) -> Duration {
-        let since_boot = Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default();
-        since_boot.saturating_sub(Duration::from_millis(self.start.saturating_mul(1000) / procfs::ticks_per_second()))
+        since_boot().saturating_sub(Duration::from_millis(self.start.saturating_mul(1000) / procfs::ticks_per_second()))
     }
 
     /// Fails for init, a kernel thread, the calling process and its ancestors.
@@ -107,6 +106,10 @@ impl std::fmt::Display for Process {
     }
 }
 
+pub(crate) fn since_boot() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::Boottime)).unwrap_or_default()
+}
+
 fn lineage(pid: u32) -> Result<Vec<Process>, ProcessError> {
     let mut line = Vec::new();
     let mut next = Entry::read(pid)?;
@@ -157,6 +160,7 @@ pub(crate) struct Entry {
     pub(crate) name: String,
     pub(crate) state: char,
     pub(crate) in_kernel: bool,
+    pub(crate) has_terminal: bool,
     /// That of its directory, if it was found by listing `/proc`.
     inode: u64,
 }
@@ -179,6 +183,7 @@ impl Entry {
             in_kernel: stat.flags & StatFlags::PF_KTHREAD.bits() != 0,
             name: stat.comm,
             state: stat.state,
+            has_terminal: stat.tty_nr != 0,
             inode: 0,
         }))
     }

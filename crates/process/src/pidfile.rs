@@ -3,13 +3,17 @@
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+use crate::identity::{Entry, since_boot};
 use crate::rule::Owner;
 use crate::{Process, ProcessError};
 
 /// File times come from a clock that lags by up to a scheduler tick.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+/// A file server's clock may run so far ahead of ours.
+const MOST_AHEAD: Duration = Duration::from_secs(2);
 
 /// What a pidfile says, checked against the process that it names.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -51,14 +55,29 @@ impl Pidfile {
 
         let Some(process) = Process::find(pid)? else { return Ok(Self::Dead(pid)) };
         let whole_seconds_only = if metadata.mtime_nsec() == 0 { Duration::from_secs(1) } else { Duration::ZERO };
-        let file_age = SystemTime::now().duration_since(metadata.modified().map_err(unreadable)?).unwrap_or_default();
-        if file_age > process.age() + CLOCK_SLACK + whole_seconds_only {
+        let slack = CLOCK_SLACK + whole_seconds_only;
+        let written = metadata.modified().map_err(unreadable)?;
+        // A file from the future was written under another clock, perhaps before a reboot.
+        if written.elapsed().map_or_else(|ahead| ahead.duration() > MOST_AHEAD, |age| age > process.age() + slack) {
             return Ok(Self::Stale(process));
         }
-        match Owner::of(process)? {
-            None => Ok(Self::Dead(pid)),
-            Some(owner) if metadata.uid() == 0 || owner.includes(metadata.uid()) => Ok(Self::Live(process)),
-            Some(_) => Err(wrong(format!("belongs to uid {}, but pid {pid} does not", metadata.uid()))),
+        let Some(owner) = Owner::of(process)? else { return Ok(Self::Dead(pid)) };
+        // Whoever owns a link chooses the file, and so the pid.
+        let authors = [metadata.uid(), path.symlink_metadata().map_err(unreadable)?.uid()];
+        match authors.into_iter().find(|uid| *uid != 0 && !owner.includes(*uid)) {
+            None => Ok(Self::Live(process)),
+            Some(uid) => Err(wrong(format!("belongs to uid {uid}, but pid {pid} does not"))),
         }
+    }
+
+    /// The processes still in the session of `dead_pid`, if the file at `path` named it during this
+    /// boot. That is too weak a tie to signal them by, but enough to doubt that the service is down.
+    pub fn left_behind(path: &Path, dead_pid: u32) -> Result<Vec<Process>, ProcessError> {
+        let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_none_or(|age| age > since_boot()) {
+            return Ok(Vec::new());
+        }
+        let table = Entry::all(Default::default())?.into_values();
+        Ok(table.filter(|entry| entry.session == dead_pid).map(|entry| entry.process).collect())
     }
 }

@@ -58,9 +58,11 @@ impl Stoppable for Tree {
                     .variables([("WINDDOWN_RECOVERY", "0")])
                     .variables(self.environment.clone())
                     .variables(rung_environment(step).into_iter().chain(main));
+                // With no process known, as for a guest, the command is all that there is.
+                let has_members = !self.is_empty();
                 let output = tokio::select! {
                     output = command.run() => output?,
-                    ended = self.ended() => return Ok(ended.map(|()| Applied::Done)?),
+                    ended = self.ended(), if has_members => return Ok(ended.map(|()| Applied::Done)?),
                 };
                 if output.code() != Some(0) {
                     return Err(ResourceError::retry(output.to_string()));

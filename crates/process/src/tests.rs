@@ -117,6 +117,8 @@ fn a_pidfile_counts_only_if_its_process_is_older() {
     assert_eq!(Pidfile::read(&path).unwrap(), Pidfile::Live(service.main));
     std::fs::File::open(&path).unwrap().set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
     assert_eq!(Pidfile::read(&path).unwrap(), Pidfile::Stale(service.main));
+    std::fs::File::open(&path).unwrap().set_modified(SystemTime::now() + Duration::from_secs(3600)).unwrap();
+    assert_eq!(Pidfile::read(&path).unwrap(), Pidfile::Stale(service.main));
     for wrong in ["0", "-1", "12 13", "pid", "99999999999"] {
         std::fs::write(&path, wrong).unwrap();
         assert!(matches!(Pidfile::read(&path), Err(ProcessError::Pidfile { .. })), "{wrong}");

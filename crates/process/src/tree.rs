@@ -254,8 +254,9 @@ fn ties(table: &BTreeMap<u32, Entry>) -> BTreeMap<u32, Vec<u32>> {
     for (&pid, entry) in table {
         // A shell puts a whole pipeline in the group of its first command. The others still have
         // that shell as their parent, which tells them from orphans.
-        let orphaned =
-            entry.parent == 1 || table.get(&entry.parent).is_some_and(|parent| parent.session != entry.session);
+        let has_adopted =
+            |parent: &Entry| parent.session != entry.session || (entry.parent == 1 && !parent.has_terminal);
+        let orphaned = table.get(&entry.parent).map_or(entry.parent == 1, has_adopted);
         for head in [Some(entry.parent), Some(entry.session), orphaned.then_some(entry.group)].into_iter().flatten() {
             ties.entry(head).or_default().push(pid);
         }

@@ -80,9 +80,10 @@ async fn a_pid_that_was_reused_is_left_alone() {
 #[tokio::test]
 async fn init_an_ancestor_and_another_user_s_claim_on_a_process_are_refused() {
     let script = "sleep 600 & echo $! > /tmp/claim.pid; chown nobody /tmp/claim.pid
-         for subject in '--pid 1' \"--pid $$\" '--pidfile /tmp/claim.pid'; do winddown-agent stop $subject --ladder CONT/1 || echo $?; done
+         echo $! > /tmp/root.pid; ln -s root.pid /tmp/link.pid; chown -h nobody /tmp/link.pid
+         for subject in '--pid 1' \"--pid $$\" '--pidfile /tmp/claim.pid' '--pidfile /tmp/link.pid'; do winddown-agent stop $subject --ladder CONT/1 || echo $?; done
          kill $!";
-    assert_eq!(host().await.sh(script).await, "2\n2\n2");
+    assert_eq!(host().await.sh(script).await, "2\n2\n2\n2");
 }
 
 #[tokio::test]

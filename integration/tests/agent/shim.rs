@@ -149,3 +149,33 @@ async fn a_read_that_never_returns_is_answered_for() {
     rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, rustix::fs::Mode::RUSR).unwrap();
     assert_reason(&scripted.call("stop", &[("CRM_meta_timeout", "500")]).await.exits(1), "no answer in time");
 }
+
+#[tokio::test]
+async fn a_command_rung_runs_though_no_process_is_known() {
+    let scripted = Scripted::new().await;
+    scripted.sandbox.write("scripted.toml", r#"rungs = [{ name = "remove", command = ["rm", "running"] }]"#);
+    scripted.sandbox.configure("[agent]\nprofile_dir = \".\"\n");
+    scripted.call("start", &[]).await.success();
+    assert_reason(&scripted.call("stop", &[]).await.success(), "stopped at rung remove");
+}
+
+#[tokio::test]
+async fn an_agent_with_no_profile_is_told_the_time_that_it_really_has() {
+    let stop = [("stop", "[ $OCF_RESKEY_CRM_meta_timeout = $WINDDOWN_TIME_LEFT_MS ] && rm running")];
+    let scripted = Scripted::new().await;
+    scripted.call("start", &[]).await.success();
+    scripted.call("stop", &stop).await.success();
+}
+
+#[tokio::test]
+async fn a_worker_left_in_a_dead_service_s_session_is_not_signalled_and_not_passed_over() {
+    let scripted = Scripted::new().await;
+    let script = "exec setsid sh -c 'echo $$ > service.pid; sleep 600 & echo $!; echo ready >&2; wait'";
+    let worker = start_script(&scripted.sandbox, script).await.kill().await.stdout.trim().to_owned();
+    let through_shim = scripted.stop_tracked("KILL", "exit 0").await;
+    let plain = scripted.sandbox.run("winddown-agent", &["stop", "--pidfile", "service.pid"]).await;
+    let ended = scripted.sandbox.run("winddown-agent", &["stop", "--pid", &worker, "--json"]).await;
+    assert_reason(&through_shim.exits(1), &format!("not stopped at rung agent-2: pid {worker} survives"));
+    assert!(plain.exits(1).stderr.contains(&worker));
+    assert_eq!(ended.json()["result"], "stopped");
+}

@@ -1,8 +1,9 @@
 //! Remembering that a monitor has failed. Pacemaker calls a recovery's stop exactly like any other.
 //!
-//! It is a hint, so a disk that cannot be written changes no answer.
+//! It is a hint, so a disk that cannot be written, or hangs, changes no answer.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -13,12 +14,24 @@ use crate::instance::Instance;
 const RUNNING: &str = "1 running\n";
 const FAILED: &str = "1 failed\n";
 
+#[derive(Clone)]
 pub(super) struct Health(PathBuf);
 
 impl Health {
     pub(super) fn of(instance: &Instance, state_directory: &Path) -> Self {
         let name = format!("{}:{}", instance.agent, utf8_percent_encode(&instance.name, NON_ALPHANUMERIC));
         Self(state_directory.join("health").join(name))
+    }
+
+    /// Does `work` on a thread that is left behind after `limit`.
+    pub(super) fn within<T: Default + Send + 'static>(
+        &self,
+        limit: Duration,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> T {
+        let ((sender, receiver), health) = (std::sync::mpsc::channel(), self.clone());
+        let _ = std::thread::Builder::new().spawn(move || sender.send(work(&health)));
+        receiver.recv_timeout(limit).unwrap_or_default()
     }
 
     pub(super) fn has_failed(&self) -> bool {

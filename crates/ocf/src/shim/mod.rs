@@ -121,6 +121,10 @@ impl Shim {
         self.timeout().unwrap_or(DEFAULT_TIMEOUT).saturating_sub(self.started.elapsed())
     }
 
+    fn time_for_hint(&self) -> Duration {
+        self.time_left() / 20
+    }
+
     /// The last moment for an answer. Every bounded step ends earlier; one that hangs in the kernel,
     /// on a dead disk or mount, does not.
     pub fn last_moment(&self) -> Option<Instant> {
@@ -165,7 +169,8 @@ impl Shim {
                 }
                 let answer = self.pass_through();
                 if action == "start" {
-                    health.note_start(answer.code);
+                    let code = answer.code;
+                    health.within(self.time_for_hint(), move |health| health.note_start(code));
                 }
                 answer
             }
@@ -175,7 +180,8 @@ impl Shim {
                 }
                 let answer = self.pass_through();
                 let is_recurring = self.instance.parameter("CRM_meta_interval").is_some_and(|interval| interval != "0");
-                health.note_monitor(answer.code, is_recurring);
+                let code = answer.code;
+                health.within(self.time_for_hint(), move |health| health.note_monitor(code, is_recurring));
                 answer
             }
             _ => self.pass_through(),
@@ -198,7 +204,8 @@ impl Shim {
     fn climb(&self, policy: &Policy, shutdown: Shutdown, health: &Health) -> Answer {
         let climbed = block_on(async {
             let search = Search::within(self.time_left() / 4, &self.instance, policy).await?;
-            let service = Service::new(&self.instance, policy, search, shutdown).under_cluster(health.has_failed());
+            let service = Service::new(&self.instance, policy, search, shutdown)
+                .under_cluster(health.within(self.time_for_hint(), Health::has_failed));
             service.stop(self.time_left()).await
         });
         let climb = match climbed {
@@ -207,7 +214,7 @@ impl Shim {
         };
         let code = if climb.failure.is_none() { code::SUCCESS } else { code::FAILED };
         if code == code::SUCCESS && shutdown == Shutdown::Stop {
-            health.forget();
+            health.within(self.time_for_hint(), Health::forget);
         }
         let answer = Answer::because(code, &climb);
         Answer { stop: Some(Box::new(Stop { service: self.instance.name.clone(), climb })), ..answer }
