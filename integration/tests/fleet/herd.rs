@@ -52,7 +52,10 @@ async fn stampede(submitter: &Engine, target: &str, limits: Limits) -> Api {
     futures::stream::iter(0..STACKS).for_each_concurrent(32, submit).await;
     api.release();
 
-    eventually("every row to go", || async { api.remaining().is_empty() }).await;
+    // Each step has a deadline of its own, so a busy machine fails this only if nothing moves.
+    for left in (0..STACKS).step_by(30).rev() {
+        eventually("more rows to go", || async { api.remaining().len() <= left }).await;
+    }
     let are_complete = || async {
         let teardowns = submitter.list().await.unwrap_or_default();
         teardowns.len() >= STACKS && teardowns.iter().all(|teardown| teardown.state == State::Complete)

@@ -25,7 +25,9 @@ impl Address {
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
-        if path.contains('@') || user.contains('?') {
+        // With no path, an `@` in a parameter would pass for the end of the login.
+        let login_holds_query = login.split_once('?').is_some_and(|(_, rest)| rest.contains('='));
+        if path.contains('@') || user.contains('?') || login_holds_query {
             return Err(malformed("has a stray `@`"));
         }
         let parameter = |text: &str| {
@@ -68,5 +70,7 @@ fn decode(text: &str) -> Result<String, StoreError> {
 }
 
 fn malformed(problem: &str) -> StoreError {
-    invalid(format!("the address {problem}; in a password, write `/` as %2F, `@` as %40, `&` as %26 and `%` as %25"))
+    invalid(format!(
+        "the address {problem}; in a password, write `/` as %2F, `@` as %40, `?` as %3F, `&` as %26 and `%` as %25"
+    ))
 }

@@ -21,6 +21,8 @@ pub(crate) type Certificates = Vec<CertificateDer<'static>>;
 pub(crate) enum Trust {
     /// Anything: the connection is encrypted, but may be to an impostor.
     Anyone,
+    /// Anything whose key the server proves to hold, which is what channel binding rests on.
+    AnyKeyHolder,
     /// Issued by one of these authorities.
     Issuer(Certificates),
     /// Issued by one of these authorities, for the host that was asked for.

@@ -130,6 +130,7 @@ impl Server {
                     "with the system's authorities use sslmode=verify-full, or name yours in `sslrootcert`",
                 ));
             }
+            _ if self.settings.get("channel_binding") == Some("require") => Trust::AnyKeyHolder,
             _ => Trust::Anyone,
         };
         let certificate = self.settings.file("sslcert", ".postgresql/postgresql.crt");

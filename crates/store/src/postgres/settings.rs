@@ -239,6 +239,7 @@ mod tests {
     fn a_mistake_is_named_without_quoting_the_password() {
         for (url, cause) in [
             ("postgres://ops:hunter2/x@db/name", "%2F"),
+            ("postgres://db:5432?user=me@corp&password=hunter2", "%40"),
             ("postgres://ops:hunter2", "port"),
             ("postgres://ops:hunter2@db?sslmod=require", "did you mean `sslmode`"),
             ("postgres://ops:hunter2@db?sslmode=verify", "verify-full"),

@@ -101,8 +101,11 @@ impl Ensemble {
 
     /// The ACL for new znodes: ours alone if the server knows who we are, and otherwise open.
     pub fn acls(&self) -> Acls<'static> {
-        let is_known = self.credentials.is_some() || self.tls.as_ref().is_some_and(|tls| tls.cert_file.is_some());
-        if is_known { Acls::creator_all() } else { Acls::anyone_all() }
+        if self.has_identity() { Acls::creator_all() } else { Acls::anyone_all() }
+    }
+
+    pub(super) fn has_identity(&self) -> bool {
+        self.credentials.is_some() || self.tls.as_ref().is_some_and(|tls| tls.cert_file.is_some())
     }
 
     /// Classifies a failed call, and says what to look at.
@@ -202,6 +205,7 @@ mod tests {
             ("zk://ops:hunter2@a?cafile=x", "did you mean `ca_file`"),
             ("zk://ops:hunter2@a?tls=false&ca_file=x", "contradicts"),
             ("zk://ops:hunter2/@a", "%2F"),
+            ("zk://a:2181?user=ops&password=x@hunter2", "%40"),
             ("zk://hunter2@a", "a password"),
         ] {
             let message = Ensemble::parse(text).unwrap_err().to_string();

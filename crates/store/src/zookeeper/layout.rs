@@ -7,10 +7,10 @@
 //! ```
 
 use winddown_core::store::{FORMAT_VERSION, Key, SessionId, StoreError, Version};
-use zookeeper_client::{Client, CreateMode, Error, Stat};
+use zookeeper_client::{Client, CreateMode, Error, Permission, Stat};
 
 use super::Ensemble;
-use crate::support::{check_format, damaged};
+use crate::support::{check_format, damaged, denied};
 
 const FORMAT: &str = "/format";
 const FORMAT_PREFIX: &str = "winddown ";
@@ -53,7 +53,20 @@ pub(super) async fn prepare(ensemble: &Ensemble, client: &Client) -> Result<(), 
     };
     let version = str::from_utf8(&format).ok().and_then(|format| format.strip_prefix(FORMAT_PREFIX)?.parse().ok());
     let foreign = || damaged(format!("{ensemble:?} holds something that is not a Winddown store; choose another path"));
-    check_format(&format!("the store in {ensemble:?}"), version.ok_or_else(foreign)?)
+    check_format(&format!("the store in {ensemble:?}"), version.ok_or_else(foreign)?)?;
+    if ensemble.has_identity() { require_private(ensemble, client).await } else { Ok(()) }
+}
+
+/// Whoever logs in expects that strangers cannot hand work to the store's workers.
+async fn require_private(ensemble: &Ensemble, client: &Client) -> Result<(), StoreError> {
+    let (acls, _) = client.get_acl(KEYS).await.map_err(|error| ensemble.explain(&error))?;
+    if acls.iter().any(|acl| acl.scheme() == "world" && acl.permission().has(Permission::CREATE)) {
+        return Err(denied(format!(
+            "{ensemble:?}: anyone may write to this store, as it was first used without logging in; choose another \
+             path, or restrict the ACLs of all its znodes"
+        )));
+    }
+    Ok(())
 }
 
 async fn create(ensemble: &Ensemble, client: &Client) -> Result<(), Error> {

@@ -44,6 +44,14 @@ async fn whoever_logs_in_gets_a_store_that_others_cannot_read() {
 }
 
 #[tokio::test]
+async fn whoever_logs_in_is_refused_a_store_that_anyone_can_write() {
+    let place = Store::zookeeper().await;
+    open(&place.url().replace(&format!("ops:{PASSWORD}@"), "")).await;
+    let error = refusal(&place.url()).await;
+    assert!(error.kind() == StoreErrorKind::Denied && error.to_string().contains("anyone may write"), "{error}");
+}
+
+#[tokio::test]
 async fn servers_that_are_down_or_hang_are_passed_over() {
     let ensemble = Ensemble::shared().await.read().await;
     let working = ensemble.addresses(PLAIN).remove(0);
