@@ -61,7 +61,8 @@ pub trait Resource: Send + Sync {
     async fn delete(&self, call: &Call) -> Result<Deletion, ResourceError>;
 
     /// Returns when another probe of a [`Presence::Deleting`] thing is worth making. `pause` is the
-    /// engine's jittered polling interval; a resource that has an event to wait on ignores it.
+    /// engine's jittered polling interval; a resource that has an event to wait on ignores it. It may nudge a
+    /// delete that has stalled, as it holds the permit and the worker's session has just been checked.
     async fn wait(&self, _call: &Call, pause: Duration) {
         tokio::time::sleep(pause).await;
     }

@@ -155,7 +155,7 @@ impl Attempt {
             let time_left = self.deadline.saturating_duration_since(Instant::now());
             let last_pause = time_left.saturating_sub(FIRST_POLL * 3);
             let pause = if trouble.is_empty() && !last_pause.is_zero() { pause.min(last_pause) } else { pause };
-            let call = self.call();
+            let call = self.authorised_call()?;
             if tokio::time::timeout_at(self.deadline, resource.wait(&call, pause)).await.is_err()
                 || Instant::now() >= self.deadline
             {
