@@ -43,7 +43,7 @@ impl Default for OcfType {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     agent: String,
@@ -107,6 +107,10 @@ impl ResourceType for OcfType {
         let footprint = Footprint::new("ocf", [instance.agent.to_string(), instance.name.clone(), format!("{own:?}")]);
         let description = Description::new(properties, DefaultTarget::local(self.name(), CONCURRENCY));
         Ok(description.bound_to_host(true).with_identity().with_footprint(footprint))
+    }
+
+    fn schema(&self) -> Option<String> {
+        Some(schemars::schema_for!(Fields).as_value().to_string())
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

@@ -21,7 +21,7 @@ pub(crate) fn register(registry: &mut Registry, _settings: &Settings) {
     registry.register(CommandType);
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct CommandResource {
     delete: Vec<String>,
@@ -83,6 +83,10 @@ impl ResourceType for CommandType {
         Ok(Description::new(properties.with("directory", directory), target)
             .bound_to_host(true)
             .with_footprint(footprint))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<CommandResource>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

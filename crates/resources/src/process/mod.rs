@@ -26,7 +26,7 @@ pub(crate) fn register(registry: &mut Registry, _settings: &Settings) {
     registry.register(ProcessType);
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     pid: Option<u32>,
@@ -62,6 +62,10 @@ impl ResourceType for ProcessType {
         let footprints = name.footprints(origin)?.into_iter();
         let description = Description::new(properties, DefaultTarget::local(self.name(), CONCURRENCY));
         Ok(footprints.fold(description.bound_to_host(true).with_identity(), Description::with_footprint))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
