@@ -40,6 +40,8 @@ pub const MAX_LISTING: usize = 100_000;
 ///
 /// - A key that is deleted and made again may repeat an earlier version, so a fence is a key whose
 ///   path is never reused.
+/// - A server that has been cut off from its peers may answer stale reads until it notices, as a deposed
+///   ZooKeeper leader does. It applies no commit, so what rests on a read is checked by a commit.
 /// - Hints may be lost or spurious.
 #[async_trait]
 pub trait CoordinationStore: Send + Sync {
