@@ -1,6 +1,7 @@
 //! Every recorded state of real Flink gets its verdict, and loses exactly its garbage.
 
 use futures::StreamExt;
+use zookeeper_client::{Acl, Acls, AuthId, CreateMode, Permission};
 
 use crate::support::{Capture, Contents, Site};
 
@@ -102,10 +103,21 @@ async fn the_table_shows_verdicts_reasons_and_the_last_checkpoint() {
 async fn a_cluster_with_more_znodes_than_one_multi_can_hold_goes_too() {
     let site = Site::with(&["1.9.3-stopped"]).await;
     site.add_litter("v1-9-3-a", 11).await;
+    // So large a sweep samples ACLs, and must still notice one that was changed and one that began otherwise.
+    let read_only = [Acl::new(Permission::READ, AuthId::anyone())];
+    let (changed, newest) = (site.znode("v1-9-3-a/checkpoints"), site.znode("other/jobgraphs"));
+    site.client.set_acl(&changed, &read_only, None).await.unwrap();
+    site.create("other/jobs", b"", CreateMode::Persistent).await;
+    site.client.create(&newest, b"", &CreateMode::Persistent.with_acls(Acls::new(&read_only))).await.unwrap();
     let report = site.sweep(&[]).await;
-    assert_eq!(report["removed"][0]["znodes"], 11_013);
+    assert_eq!(report["removed"][1]["znodes"], 11_013);
     assert_eq!(site.contents().await.names(), [""; 0]);
 
     site.restore(&report, &[]).await.success();
-    assert_eq!(site.client.count_descendants_number(&site.root).await.unwrap(), 11_013);
+    assert_eq!(site.client.count_descendants_number(&site.root).await.unwrap(), 11_016);
+    for (path, acl) in
+        [(changed, &read_only[..]), (newest, &read_only), (site.znode("other/jobs"), &Acls::anyone_all())]
+    {
+        assert_eq!(site.client.get_acl(&path).await.unwrap().0, acl, "{path}");
+    }
 }

@@ -50,7 +50,7 @@ async fn a_file_younger_than_the_grace_period_stays() {
     let file = site.write("v1-20-5-a/completedCheckpoint0123456789ab", "young");
     set_time(&file, 3600);
     for _ in 0..2 {
-        assert_eq!(clusters_in(&sweep_after_grace(&site, &[]).await, "marked"), ["v1-20-5-a"]);
+        assert_eq!(clusters_in(&sweep_after_grace(&site, &["--exclusive-storage"]).await, "marked"), ["v1-20-5-a"]);
     }
     assert!(file.exists());
 }

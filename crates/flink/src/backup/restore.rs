@@ -100,7 +100,12 @@ impl Backup {
     async fn restore_cluster(&self, site: &Site, tree: &Tree, saved: &SavedCluster) -> Result<Amount> {
         self.missing_nodes(tree, saved).await?;
         let files = self.missing_files(site, saved).await?;
-        for directory in &saved.directories {
+        // An empty launch directory would come back as the newest, and displace the one that is.
+        let is_empty_launch = |path: &str| {
+            FileRole::of(path, &saved.id) == Some(FileRole::Launch)
+                && saved.files.iter().all(|file| paths::parent(&file.path) != path)
+        };
+        for directory in saved.directories.iter().filter(|directory| !is_empty_launch(&directory.path)) {
             site.storage()?.create_directory(&directory.path, directory.ownership).await?;
         }
         for file in &files {

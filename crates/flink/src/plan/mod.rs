@@ -70,9 +70,9 @@ pub(crate) fn candidates(cluster: &Cluster, judgement: &Judgement, consent: Cons
         Verdict::Live if consent.retire => Vec::new(),
         Verdict::Live => planner.litter(),
         Verdict::Unknown if has_znodes => Vec::new(),
-        _ if consent.retire => vec![planner.whole(true)],
-        Verdict::Finished if has_znodes => vec![planner.whole(false)],
-        Verdict::Finished if consent.exclusive_storage => vec![planner.whole(false)],
+        _ if consent.retire => vec![planner.whole(consent)],
+        Verdict::Finished if has_znodes => vec![planner.whole(consent)],
+        Verdict::Finished if consent.exclusive_storage => vec![planner.whole(consent)],
         Verdict::Recoverable => [planner.litter(), planner.ended_jobs()].concat(),
         Verdict::Finished | Verdict::Unknown => Vec::new(),
     };
@@ -93,14 +93,19 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn whole(&self, retire: bool) -> Candidate {
+    fn whole(&self, consent: Consent) -> Candidate {
         let mut groups: Vec<Group> = self.judgement.jobs.values().map(group_of).collect();
         groups.sort_by_key(|group| group.needs_vacancy);
         let skeleton = self.cluster.znodes.keys().filter(|path| NodeRole::of(path) == Some(NodeRole::Skeleton));
         groups.push(Group { nodes: skeleton.cloned().collect(), needs_vacancy: true });
         let launches = Launches::of(self.cluster);
+        // With no pointer to tie them to these znodes, newer files may be those of the same cluster
+        // after it has moved to Kubernetes HA or another ensemble.
+        let owns_directory = consent.exclusive_storage || self.cluster.pointers().next().is_some();
+        let newest_znode = self.cluster.znodes.values().map(|node| node.modified).max();
         let entries = self.select(|path, entry, role| match role {
-            _ if retire => true,
+            _ if consent.retire => true,
+            FileRole::Handle | FileRole::Blob(_) => owns_directory || entry.modified < newest_znode,
             FileRole::Result { dirty, .. } => dirty && entry.states_an_end,
             FileRole::Launch => launches.is_superseded(path),
             _ => true,
@@ -143,8 +148,10 @@ impl Planner<'_> {
             return Vec::new();
         }
         let needed: BTreeSet<&str> = recoverable().flat_map(|(_, job)| files_of(job)).collect();
+        // An application's blobs may be all that its recoverable job has.
+        let jobs = jobs.iter().filter(|(owner, _)| matches!(owner, Owner::Job(_)));
         let ended: BTreeMap<Owner, &Job> =
-            jobs.iter().filter(|(_, job)| job.standing() == Standing::Ended).map(|(id, job)| (*id, job)).collect();
+            jobs.filter(|(_, job)| job.standing() == Standing::Ended).map(|(id, job)| (*id, job)).collect();
         let mut entries: BTreeMap<Owner, Vec<String>> = ended.keys().map(|owner| (*owner, Vec::new())).collect();
         let owners: BTreeMap<&str, Owner> =
             ended.iter().flat_map(|(owner, job)| files_of(job).map(|file| (file, *owner))).collect();

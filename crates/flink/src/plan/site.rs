@@ -81,7 +81,7 @@ pub(crate) fn loose_files(snapshot: &Snapshot, judgements: &[Judgement]) -> Vec<
         let mut own_files = cluster.entries.iter().filter(|(path, _)| layout::is_handle_file(path)).peekable();
         let may_write_there = cluster.znodes.contains_key("leaderlatch") || own_files.peek().is_some();
         match judgement.verdict {
-            _ if !judgement.doubts.is_empty() => return Vec::new(),
+            _ if judgement.objection().is_some() => return Vec::new(),
             Verdict::Live if may_write_there => return Vec::new(),
             Verdict::Recoverable if may_write_there => {
                 let oldest = own_files.filter_map(|(_, entry)| entry.modified).min();

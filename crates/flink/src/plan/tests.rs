@@ -52,6 +52,20 @@ fn an_ended_job_goes_from_beside_a_recoverable_one() {
 }
 
 #[test]
+fn an_ended_application_stays_beside_a_recoverable_job() {
+    let tree = Tree::skeleton().job("{J}", 1).pointer("c/applications/{J}", "c/submittedApplication000000000001");
+    assert_eq!(tree.result("application-result-store/c/{J}_DIRTY.json", LATER).garbage(PLAIN), NOTHING);
+}
+
+#[test]
+fn an_old_skeleton_does_not_take_the_files_of_a_cluster_that_has_moved() {
+    let tree =
+        Tree::skeleton().file("c/submittedJobGraph000000000001", LATER).file("c/completedCheckpoint000000000001", 1);
+    assert_eq!(tree.garbage(PLAIN).1, ["c/completedCheckpoint000000000001"]);
+    assert_eq!(tree.garbage(EXCLUSIVE).1.len(), 3);
+}
+
+#[test]
 fn clean_results_and_the_newest_launch_stay_unless_the_cluster_is_retired() {
     let tree = Tree::skeleton()
         .directory("job-result-store/c/{U}", 1)
@@ -103,6 +117,7 @@ fn a_loose_file_goes_only_if_no_cluster_could_have_written_it() {
     assert_eq!(loose(old(), LATER), 1);
     assert_eq!(loose(recoverable(), 1), 1);
     assert_eq!(loose(recoverable(), LATER), 0);
+    assert_eq!(loose(old().data("c/jobgraphs/{J}", &handle("file:/mnt/ha/f")), 1), 0);
     assert_eq!(loose(old().ephemeral("c/leader/dispatcher_lock", 7), 1), 0);
     assert_eq!(loose(old().znode("other", Znode { unreadable: Some("NoAuth"), ..Znode::default() }), 1), 0);
 }

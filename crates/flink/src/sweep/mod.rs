@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use graph::Outcome;
@@ -112,7 +113,12 @@ impl Sweep {
             }
         }
 
-        let scene = Arc::new(Scene { site: site.clone(), tree, context: snapshot.context.clone() });
+        let scene = Arc::new(Scene {
+            site: site.clone(),
+            tree,
+            context: snapshot.context.clone(),
+            may_have_removed_files: false.into(),
+        });
         let scheduler = Scheduler { options: &options, memory: &memory, fit: &fit, began, ended };
         let mut schedule = scheduler.schedule(snapshot, judgements)?;
         schedule.report.warnings = warnings;
@@ -175,7 +181,9 @@ impl Sweep {
             }
         }
         // A delete that failed, or the first of several for a cluster that was then spared, may have taken effect.
-        if report.removed.is_empty() && settled.len() == removals.len() && !self.scene.tree.may_have_deleted() {
+        let may_have_deleted =
+            self.scene.tree.may_have_deleted() || self.scene.may_have_removed_files.load(Ordering::SeqCst);
+        if report.removed.is_empty() && settled.len() == removals.len() && !may_have_deleted {
             backup::discard(&folder).await;
         } else {
             report.backup = Some(folder);

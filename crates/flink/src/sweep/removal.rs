@@ -2,6 +2,7 @@
 //! again and works the verdict out afresh.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
@@ -37,6 +38,7 @@ pub(crate) struct Scene {
     pub(crate) site: Site,
     pub(crate) tree: Tree,
     pub(crate) context: Context,
+    pub(crate) may_have_removed_files: AtomicBool,
 }
 
 pub(super) enum Step {
@@ -82,7 +84,7 @@ impl Removal {
                 });
                 // With none left, an earlier attempt got through although its answer was lost.
                 if still.is_some() || !ripe.nodes().any(|path| now.znodes.contains_key(path)) {
-                    groups.extend(still.iter().flat_map(|found| &found.groups));
+                    groups.extend(still.iter().flat_map(|found| &found.groups).filter(|group| !group.nodes.is_empty()));
                     removed.extend(ripe.nodes().cloned());
                 }
             }
@@ -130,6 +132,7 @@ impl Removal {
         let role = |path: &str| FileRole::of(path, &self.cluster.id);
         let (directories, mut removed): (Vec<String>, Vec<String>) =
             going.into_iter().partition(|path| role(path).is_some_and(FileRole::is_directory));
+        scene.may_have_removed_files.store(true, Ordering::SeqCst);
         // Without its result, whatever remains of a job could bring it back.
         for results in [false, true] {
             let files = removed.iter().filter(|path| matches!(role(path), Some(FileRole::Result { .. })) == results);
@@ -175,6 +178,9 @@ impl Removal {
                 });
             is_as_it_was && !targets.contains(*path) && owner.is_none_or(|owner| !judgement.jobs.contains_key(&owner))
         };
+        if let Some(path) = self.entries().into_iter().find(|path| self.is_whole() && !can_go(path)) {
+            return Ok(Step::Spared(format!("{path} has changed since the sweep looked")));
+        }
         Ok(Step::Removed(self.entries().into_iter().filter(can_go).cloned().collect()))
     }
 

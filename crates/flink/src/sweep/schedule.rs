@@ -64,7 +64,8 @@ impl Scheduler<'_> {
     pub(super) fn schedule(&self, snapshot: Snapshot, judgements: Vec<Judgement>) -> Result<Schedule> {
         self.check_retirements(&snapshot, &judgements)?;
         let is_retiring = !self.options.retire.is_empty();
-        let owns_storage = *self.fit == Fit::Proven || (*self.fit == Fit::Plausible && self.options.exclusive_storage);
+        // A 1.9 cluster under another root may write to the top of the same directory.
+        let owns_storage = self.options.exclusive_storage && matches!(self.fit, Fit::Proven | Fit::Plausible);
         let loose = if owns_storage && !is_retiring { site::loose_files(&snapshot, &judgements) } else { Vec::new() };
 
         let mut schedule = Schedule::default();

@@ -34,7 +34,9 @@ pub(crate) struct Job {
     /// When its state was last written, if it has any.
     pub(crate) state_written: Option<Millis>,
     has_counter: bool,
-    registered_as_done: Option<bool>,
+    is_registered: bool,
+    /// When the registry said `DONE`. State that is newer belongs to a later run under the same id.
+    done_at: Option<Millis>,
 }
 
 impl Job {
@@ -43,7 +45,10 @@ impl Job {
         match role {
             NodeRole::Handle(..) => {}
             NodeRole::Counter(_) => self.has_counter = true,
-            NodeRole::Registry(_) => self.registered_as_done = Some(node.data == b"DONE"),
+            NodeRole::Registry(_) => {
+                self.is_registered = true;
+                self.done_at = (node.data == b"DONE").then_some(node.modified);
+            }
             _ => return,
         }
         self.state_written = self.state_written.max(Some(node.modified));
@@ -52,7 +57,7 @@ impl Job {
     pub(crate) fn standing(&self) -> Standing {
         if self.has(|role| matches!(role, NodeRole::Contender(_) | NodeRole::Lock(_))) {
             Standing::Recoverable
-        } else if self.proof.is_some() || self.registered_as_done == Some(true) {
+        } else if self.proof.is_some() || (self.done_at.is_some() && self.done_at >= self.state_written) {
             Standing::Ended
         } else if self.state_written.is_some() || self.counts_for_the_operator() {
             Standing::Recoverable
@@ -87,7 +92,7 @@ impl Job {
             (true, 0) => "a graph".to_owned(),
             (true, checkpoints) => format!("a graph and {}", count(checkpoints, "checkpoint")),
             (false, 0) if self.has_counter => "a checkpoint counter".to_owned(),
-            (false, 0) if self.registered_as_done.is_some() => "a registry entry that is not DONE".to_owned(),
+            (false, 0) if self.is_registered => "a registry entry that is not DONE".to_owned(),
             (false, 0) => "a node under `jobs`".to_owned(),
             (false, checkpoints) => count(checkpoints, "checkpoint"),
         }

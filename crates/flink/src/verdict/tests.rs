@@ -54,6 +54,7 @@ fn a_result_that_is_older_malformed_or_anothers_proves_nothing() {
     for tree in [
         job().result(DIRTY, STATE_WRITTEN - 1),
         job().file(DIRTY, LATER),
+        job().znode("c/running_job_registry/{J}", Znode { data: b"DONE".into(), modified: 1, ..Znode::default() }),
         job().result("job-result-store/other/{J}_DIRTY.json", LATER),
         job().result("job-result-store/c/{K}_DIRTY.json", LATER),
         job().result("application-result-store/c/{J}_DIRTY.json", LATER),
