@@ -72,8 +72,8 @@ async fn plant(client: &Client, clusters: usize) {
 async fn cost_inside(server: &ZooKeeper, command: &str) -> Cost {
     let script = format!(
         r#"TIMEFORMAT='%R %U %S'
-        {{ time (echo $BASHPID >/tmp/pid; exec {command} >/tmp/output 2>&1); }} 2>/tmp/times &
         exec 3<> <(:)
+        {{ time sh -c 'echo $$ >/tmp/pid; exec {command} >/tmp/output 2>&1'; }} 2>/tmp/times &
         while kill -0 $! 2>/dev/null; do
             read -t 0.02 -u 3
             read pid </tmp/pid && while read name size _; do [ $name = VmHWM: ] && peak=$size; done </proc/$pid/status
