@@ -28,7 +28,7 @@ const DEFAULT_STEP: u64 = Import::DEFAULT_CONCURRENCY.get() as u64;
 
 pub(super) struct GroupType(pub(super) Arc<Clouds>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     stack: String,
@@ -66,6 +66,10 @@ impl ResourceType for GroupType {
     fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
         let HeatGroup { location, goal, .. } = self.read(&properties)?;
         location.describe(properties, &[&goal.group])
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

@@ -24,7 +24,7 @@ const UPTAKE_TIME: Duration = Duration::from_secs(15);
 
 pub(super) struct StackType(pub(super) Arc<Clouds>);
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     stack: String,
@@ -38,7 +38,7 @@ struct Fields {
     groups: BTreeMap<String, GroupFields>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct GroupFields {
     step: Option<u64>,
@@ -61,6 +61,10 @@ impl ResourceType for StackType {
 
     fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
         self.read(&properties)?.location.describe(properties, &[])
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
