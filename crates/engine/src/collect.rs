@@ -11,6 +11,12 @@ impl Engine {
     /// Removes teardowns that ended longer ago than the retention time, half-written uploads, dead
     /// workers and disused targets. Workers call it by themselves. Any number may run at once.
     pub async fn collect(&self) -> Result<(), Error> {
+        self.collect_stacks("").await
+    }
+
+    /// The same, but of finished teardowns only those whose stack's name begins with `prefix`: the
+    /// retention of a store's other users may be longer.
+    pub async fn collect_stacks(&self, prefix: &str) -> Result<(), Error> {
         let (db, retention) = (&self.core.db, self.core.options.retention);
         let cutoff = db.ambient.wall().saturating_sub(retention).as_millis() as u64;
         let youngest = TeardownId::time_part(cutoff);
@@ -18,6 +24,7 @@ impl Engine {
         let old_enough = names.iter().take_while(|name| name.get(..youngest.len()) <= Some(youngest.as_str()));
         for id in old_enough.filter_map(|name| TeardownId::parse(name)) {
             if let Some(snapshot) = Snapshot::read(db, &id).await?
+                && snapshot.manifest.record.name.starts_with(prefix)
                 && snapshot.ended().is_some_and(|ended| ended <= cutoff)
             {
                 unseal(db, &snapshot).await?;

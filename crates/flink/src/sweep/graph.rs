@@ -15,6 +15,8 @@ use super::removal::{Removal, Scene, Step};
 use super::{Amount, SweepOptions};
 use crate::error::{Error, Result};
 
+/// What the names of a sweep's teardowns begin with.
+const NAME_PREFIX: &str = "janitor-";
 const TYPE_NAME: &str = "flink-ha";
 /// Enough clusters at once for ZooKeeper to share its disk syncs among them.
 const ZNODE_REMOVALS: u32 = 64;
@@ -79,7 +81,7 @@ pub(super) async fn run(
     let sweep = format!("{:016x}", fastrand::u64(..));
     let mut registry = Registry::new();
     registry.register(Works { sweep: sweep.clone(), all: works.clone() });
-    let name = format!("janitor-{}", &scene.site.key().as_str()[..12]);
+    let name = format!("{NAME_PREFIX}{}", &scene.site.key().as_str()[..12]);
     let plan = plan(PlanBuilder::new(name, &registry, &options.host), &sweep, &works)
         .map_err(|cause| Error::Input(cause.to_string()))?;
 
@@ -94,7 +96,7 @@ pub(super) async fn run(
             tokio::time::timeout(WINDING_UP, running).await.unwrap_or(Err(winddown_engine::Error::Interrupted))
         }
     };
-    if let Err(error) = engine.collect().await {
+    if let Err(error) = engine.collect_stacks(NAME_PREFIX).await {
         tracing::warn!(%error, "could not collect old teardowns");
     }
     engine.close().await;
