@@ -25,7 +25,7 @@ struct ObjectPrefixType {
     settings: Settings,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     url: String,
@@ -87,6 +87,10 @@ impl ResourceType for ObjectPrefixType {
         let footprint = Footprint::new(&space, resource.prefix.as_ref().split('/'));
         let description = Description::new(properties, DefaultTarget::Shared(space));
         Ok(description.with_footprint(footprint).with_identity().bound_to_host(is_loopback))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {

@@ -31,7 +31,7 @@ struct ZnodeType {
     sessions: Arc<Sessions>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Fields {
     path: String,
@@ -115,6 +115,10 @@ impl ResourceType for ZnodeType {
             .fold(description, Description::with_footprint)
             .with_identity()
             .bound_to_host(hosts.iter().any(is_loopback)))
+    }
+
+    fn schema(&self) -> Option<String> {
+        crate::schema::of::<Fields>()
     }
 
     fn build(&self, properties: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
