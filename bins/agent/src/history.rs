@@ -5,13 +5,12 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use winddown_app::{Failure, print, print_json};
+use winddown_app::{Failure, print, print_json, table};
 use winddown_core::ladder::Climb;
 use winddown_core::text::format_duration;
 
 use crate::cli;
 use crate::settings::{Config, state_directory};
-use crate::table::table;
 
 const VERSION: u64 = 1;
 const CURRENT: &str = "history.jsonl";

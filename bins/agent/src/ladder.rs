@@ -1,14 +1,13 @@
 //! `ladder`.
 
 use serde_json::json;
-use winddown_app::{Failure, print, print_json};
+use winddown_app::{Failure, print, print_json, table};
 use winddown_core::ladder::{Action, Ladder, Rung};
 use winddown_core::text::format_duration;
 use winddown_process::warn_if_shrunk;
 
 use crate::cli::ShowLadder;
 use crate::settings::{Config, profiles};
-use crate::table::table;
 
 pub(crate) fn show(arguments: &ShowLadder, config: &Config) -> Result<(), Failure> {
     let (max_rung, timeout) = (arguments.limits.max_rung.as_deref(), arguments.limits.timeout);

@@ -7,7 +7,6 @@ mod ladder;
 mod settings;
 mod shim;
 mod stop;
-mod table;
 
 use std::process::ExitCode;
 

@@ -67,7 +67,7 @@ pub(crate) struct SiteArgs {
     /// Flink's root znode [default: /flink; for restore, the backup's]
     #[arg(long, value_name = "PATH")]
     pub(crate) root: Option<String>,
-    /// Flink's high-availability.storageDir: a path, or a file, s3, s3a, s3p, hdfs or webhdfs URI
+    /// Flink's high-availability.storageDir: a path, or a file, s3, s3a, s3p, hdfs, webhdfs or swebhdfs URI
     #[arg(long, value_name = "URI")]
     pub(crate) storage: Option<String>,
     /// Take ZooKeeper, root and storage from flink-conf.yaml or config.yaml

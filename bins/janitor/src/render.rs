@@ -1,5 +1,6 @@
 //! Reports as text for a person.
 
+use winddown_app::table;
 use winddown_core::text::printable;
 use winddown_flink::{
     Amount, Backup, ClusterReport, Item, JobReport, Remark, RestoreReport, ScanReport, SiteOptions, Verdict,
@@ -39,21 +40,11 @@ impl Page {
 
 pub(crate) fn scan(report: &ScanReport) -> String {
     let mut page = Page::default();
-    let header =
-        ["CLUSTER", "VERDICT", "JOBS", "LAST CHECKPOINT", "ZNODES", "FILES", "BYTES", "REASON"].map(String::from);
-    let rows: Vec<[String; 8]> = [header].into_iter().chain(report.clusters.iter().map(row)).collect();
-    let widths: [usize; 7] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+    let headings = ["CLUSTER", "VERDICT", "JOBS", "LAST CHECKPOINT", "ZNODES", "FILES", "BYTES", "REASON"];
     if report.clusters.is_empty() {
         page.line(format!("No clusters under {}.", report.root));
     } else {
-        for row in &rows {
-            let cells = row
-                .iter()
-                .zip(widths)
-                .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.chars().count())));
-            page.line(cells.collect::<String>() + row[7].as_str());
-        }
+        table(headings, report.clusters.iter().map(row)).lines().for_each(|line| page.line(line));
     }
     let clusters = || report.clusters.iter();
     let restorable = clusters().filter(|cluster| cluster.verdict == Verdict::Recoverable).flat_map(|cluster| {

@@ -24,17 +24,3 @@ fn some_names<'a>(names: impl IntoIterator<Item = &'a str>, total: u64) -> Strin
         more => format!("{}, and {more} more", shown.join(", ")),
     }
 }
-
-/// Lines whose columns are aligned.
-fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
-    /// One long cell must not push every other row across the screen.
-    const WIDEST: usize = 60;
-    let width =
-        |column: usize| rows.iter().map(|row| printable(&row[column]).chars().count()).max().unwrap_or(0).min(WIDEST);
-    let widths: [usize; COLUMNS] = std::array::from_fn(width);
-    let line = |row: &[String; COLUMNS]| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{:width$}", printable(cell)));
-        cells.collect::<Vec<_>>().join("  ").trim_end().to_owned()
-    };
-    rows.iter().map(line).collect::<Vec<_>>().join("\n")
-}

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
-use winddown_app::{Failure, print, print_json};
+use winddown_app::{Failure, print, print_json, table};
 use winddown_core::Value;
 use winddown_core::text::printable;
 use winddown_engine::{Kind, Plan, PlannedNode, PlannedTarget};
 
-use super::{diagram, resources, table};
+use super::{diagram, resources};
 use crate::cli::Format;
 
 /// How many rows are shown before a prompt; `plan` shows them all.
@@ -46,31 +46,31 @@ fn text(plan: &Plan, most_rows: usize) -> String {
         all.len() - deleted
     );
 
-    let mut rows = vec![["STEP", "RESOURCE", "TYPE", "TARGET", "HOST", "FIELDS"].map(String::from)];
-    rows.extend(all.iter().take(most_rows).map(|resource| {
+    let headings = ["STEP", "RESOURCE", "TYPE", "TARGET", "HOST", "FIELDS"];
+    let rows = all.iter().take(most_rows).map(|resource| {
         let step = if resource.is_retained() { "retain".into() } else { resource.wave().to_string() };
         let [type_name, target, host] =
             [resource.type_name(), resource.target(), resource.host()].map(|cell| cell.unwrap_or("any").to_owned());
         let fields: Vec<_> =
             resource.properties().iter().map(|(name, value)| format!("{name}={}", inline(value))).collect();
         [step, resource.name().to_owned(), type_name, target, host, fields.join(" ")]
-    }));
-    let mut sections = vec![heading, table(&rows)];
+    });
+    let mut sections = vec![heading, table(headings, rows)];
     if all.len() > most_rows {
         sections.push(format!("… and {} more", all.len() - most_rows));
     }
 
-    let mut rows = vec![["TARGET", "RESOURCES", "CONCURRENCY", "RATE"].map(String::from)];
-    rows.extend(plan.targets().iter().take(most_rows).map(|target| {
+    let headings = ["TARGET", "RESOURCES", "CONCURRENCY", "RATE"];
+    let rows = plan.targets().into_iter().take(most_rows).map(|target| {
         let concurrency = match target.limits.concurrency() {
             Some(limit) if target.is_local => format!("{limit} a worker"),
             Some(limit) => limit.to_string(),
             None => "adaptive".into(),
         };
-        let rate = per_second(target).map_or("any".into(), |rate| format!("{rate}/s"));
+        let rate = per_second(&target).map_or("any".into(), |rate| format!("{rate}/s"));
         [target.name.to_owned(), target.resources.to_string(), concurrency, rate]
-    }));
-    sections.push(table(&rows));
+    });
+    sections.push(table(headings, rows));
 
     let mut steps: Vec<_> = path.iter().take(PATH_STEPS).map(|resource| printable(resource.name())).collect();
     steps.extend((path.len() > PATH_STEPS).then(|| "…".into()));

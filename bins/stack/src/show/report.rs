@@ -1,10 +1,10 @@
 //! A teardown's report, and the list of teardowns.
 
-use winddown_app::{Failure, print, print_json};
+use winddown_app::{Failure, print, print_json, table};
 use winddown_core::text::printable;
 use winddown_engine::{Kind, Report, Summary, Teardown};
 
-use super::{some_names, table};
+use super::some_names;
 use crate::context::failure;
 
 /// Past this many, failures are left to `--json`.
@@ -71,8 +71,8 @@ pub(crate) fn summaries(summaries: &[Summary], json: bool) -> Result<(), Failure
     if summaries.is_empty() {
         return print("This store holds no teardown.");
     }
-    let mut rows = vec![["ID", "NAME", "KIND", "STATE", "DONE", "BEGAN"].map(String::from)];
-    rows.extend(summaries.iter().map(|summary| {
+    let headings = ["ID", "NAME", "KIND", "STATE", "DONE", "BEGAN"];
+    let rows = summaries.iter().map(|summary| {
         let kind = if summary.kind == Kind::Shrink { "shrink" } else { "delete" };
         let done = format!("{}/{}", summary.done, summary.total);
         [
@@ -83,6 +83,6 @@ pub(crate) fn summaries(summaries: &[Summary], json: bool) -> Result<(), Failure
             done,
             summary.began.clone(),
         ]
-    }));
-    print(table(&rows))
+    });
+    print(table(headings, rows))
 }
