@@ -72,7 +72,7 @@ impl Version {
     }
 }
 
-/// What a key must be for a commit to apply.
+/// What a key must be for a commit to apply. Like [`Operation`], this list is closed.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub enum Expect {
     /// It does not exist.
@@ -196,7 +196,7 @@ impl Transaction {
     }
 }
 
-/// The known outcome of a commit.
+/// The known outcome of a commit. There will never be a third.
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Commit {
     /// All of it was applied. These are the new versions of its puts, in their order.

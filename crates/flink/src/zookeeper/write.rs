@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
+use winddown_store::zookeeper::{MAX_MULTI_BYTES, OPERATION_BYTES};
 use zookeeper_client::{self as zk, Acls, CreateMode, MultiWriteError, MultiWriter};
 
 use super::{AclEntry, Tree, bounded, failure};
@@ -11,11 +12,6 @@ use crate::layout::CLUSTER_LATCHES;
 use crate::paths;
 use crate::plan::Group;
 use crate::snapshot::Cluster;
-
-/// Half of the packet at which ZooKeeper hangs up without a word.
-const MAX_MULTI_BYTES: usize = 512 * 1024;
-/// What one operation weighs beyond its path and data, with room for the server's own record of it.
-const OPERATION_BYTES: usize = 40;
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Written {

@@ -1,12 +1,10 @@
 //! Lists a subtree with pipelined requests, and deletes it in multis.
 
 use futures::future;
+use winddown_store::zookeeper::{MAX_MULTI_BYTES, OPERATION_BYTES};
 use zookeeper_client::{Client, Error};
 
 const IN_FLIGHT: usize = 500;
-/// Half of the packet at which ZooKeeper hangs up without a word.
-const MAX_MULTI_BYTES: usize = 512 * 1024;
-const OPERATION_BYTES: usize = 40;
 
 pub(super) struct Node {
     pub(super) path: String,

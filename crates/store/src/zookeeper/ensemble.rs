@@ -15,8 +15,7 @@ const PARAMETERS: [&str; 8] = ["auth", "ca_file", "cert_file", "key_file", "pass
 
 /// A user and a password, for one of ZooKeeper's two ways to check them.
 #[derive(Clone, Eq, PartialEq)]
-#[allow(missing_docs, reason = "the fields are what they say")]
-pub enum Credentials {
+pub(super) enum Credentials {
     /// The `digest` scheme. The server takes any password, and a wrong one shows as a missing right.
     Digest { user: String, password: String },
     /// SASL with DIGEST-MD5.
@@ -25,13 +24,13 @@ pub enum Credentials {
 
 /// PEM files for TLS. The server's certificate and its name are always verified.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
-pub struct Tls {
+pub(super) struct Tls {
     /// The authorities to trust, in place of the system's.
-    pub ca_file: Option<PathBuf>,
+    pub(super) ca_file: Option<PathBuf>,
     /// Our own certificate.
-    pub cert_file: Option<PathBuf>,
+    pub(super) cert_file: Option<PathBuf>,
     /// The key of our own certificate.
-    pub key_file: Option<PathBuf>,
+    pub(super) key_file: Option<PathBuf>,
 }
 
 /// A ZooKeeper ensemble, or the part of one under a chroot. It prints without secrets.
@@ -40,9 +39,9 @@ pub struct Ensemble {
     pub(super) hosts: Vec<String>,
     pub(super) chroot: String,
     /// How to log in, if at all.
-    pub credentials: Option<Credentials>,
+    pub(super) credentials: Option<Credentials>,
     /// How to use TLS, if at all.
-    pub tls: Option<Tls>,
+    pub(super) tls: Option<Tls>,
 }
 
 impl Ensemble {

@@ -24,10 +24,15 @@ use winddown_core::store::{
 use zookeeper_client::{Client, Error, MultiReadResult};
 
 use self::commit::Committer;
-pub use self::ensemble::{Credentials, Ensemble, Tls};
+pub use self::ensemble::Ensemble;
 use self::quota::{Quota, Upload};
 use self::watches::Watches;
 use crate::support::{damaged, invalid, lock, unavailable};
+
+/// The most that one multi should weigh: half of the packet at which ZooKeeper hangs up without a word.
+pub const MAX_MULTI_BYTES: usize = 512 * 1024;
+/// What one operation weighs beyond its path and data, with room for the server's own record of it.
+pub const OPERATION_BYTES: usize = 40;
 
 const DEFAULT_ROOT: &str = "/winddown";
 /// Every path of a commit repeats the root, and the largest commit must fit in one packet.
