@@ -118,7 +118,7 @@ impl Scenario {
         for (number, (limit, _)) in targets.iter().enumerate() {
             // The third target has a rate, slow enough that a start time outlasts a worker's turn.
             let rate = (number == 2)
-                .then_some(Duration::from_millis(600))
+                .then_some(Duration::from_millis(900))
                 .into_iter()
                 .fold(Limits::new(), Limits::with_start_interval);
             builder.target(format!("target-{number}"), limit.iter().copied().fold(rate, Limits::with_concurrency));

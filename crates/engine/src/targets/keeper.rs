@@ -21,7 +21,7 @@ use crate::telemetry::Metrics;
 use crate::{Error, Limits};
 
 /// How long a worker keeps its permits while others wait. A hand-over costs a few round trips.
-const TURN: Duration = Duration::from_millis(250);
+const TURN: Duration = Duration::from_millis(500);
 /// How often a holder looks for waiters. Unused permits are kept this long if none is known.
 const HOLDER_POLL: Duration = Duration::from_millis(150);
 /// A waiter is woken by a hint. Its polling, which backs that up, slows with its place in the queue.
