@@ -41,7 +41,7 @@ impl Site {
     }
 
     fn write(&self, file: &str, stack: &str) {
-        self.sandbox.write(file, &stack.replace("API", &self.api.url("")));
+        self.sandbox.write(file, stack.replace("API", &self.api.url("")));
     }
 
     async fn run(&self, arguments: &[&str]) -> Finished {
