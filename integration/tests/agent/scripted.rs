@@ -8,8 +8,10 @@ use winddown_integration::{Finished, Running, Sandbox};
 pub(crate) const STUBBORN: &str = "trap '' TERM; echo $$ > service.pid; echo ready >&2; exec sleep 600";
 
 pub(crate) async fn start_script(sandbox: &Sandbox, script: &str) -> Running {
-    let mut running =
-        Running::start(tokio::process::Command::new("sh").args(["-c", script]).current_dir(sandbox.root()));
+    // A shell cannot trap a signal that it inherits as ignored, as INT is in a background job.
+    let mut running = Running::start(
+        tokio::process::Command::new("env").args(["--default-signal", "sh", "-c", script]).current_dir(sandbox.root()),
+    );
     running.wait_for_stderr("ready").await;
     running
 }
