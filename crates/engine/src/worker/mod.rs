@@ -25,8 +25,10 @@ use futures::future::BoxFuture;
 const MAX_LANES: usize = 1024;
 /// A worker is summoned by a hint on its own key; this backs the hint up.
 const SUMMONS_POLL: Duration = Duration::from_secs(30);
-/// Summonses that come faster than this share a scan.
+/// Summonses that come faster than this share a scan. After a slow scan the gap is longer, so that a
+/// busy store spends its time on teardowns.
 const SCAN_GAP: Duration = Duration::from_millis(20);
+const LONGEST_SCAN_GAP: Duration = Duration::from_millis(200);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 /// How long a worker that is told to stop may spend telling the others.
 const HANDOVER: Duration = Duration::from_secs(3);
@@ -126,8 +128,9 @@ impl Engine {
                 () = tokio::time::sleep_until(scan_due) => true,
                 () = summons => false,
             };
+            let began = Instant::now();
             let scan = scanner.scan(core, me, running, is_thorough).await;
-            next_summons = Instant::now() + SCAN_GAP;
+            next_summons = Instant::now() + (began.elapsed() * 4).clamp(SCAN_GAP, LONGEST_SCAN_GAP);
             let Ok(scan) = scan.inspect_err(|error| tracing::warn!(%error, "could not look for work")) else {
                 scan_due = Instant::now() + core.db.ambient.jittered(RECONNECT_PAUSE);
                 continue;
@@ -138,7 +141,7 @@ impl Engine {
                 scan_due = next;
             } else if scan.claimable.is_empty() {
                 // The summons was for a lane that is known already: one handed over, or opened again.
-                scan_due = scan_due.min(next_summons);
+                scan_due = scan_due.min(Instant::now() + LONGEST_SCAN_GAP);
             } else {
                 scan_due = scan_due.min(next);
             }

@@ -1,10 +1,12 @@
 //! Which workers there are, and which of them should take a lane.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use sha2::{Digest, Sha256};
+use tokio::time::Instant;
 use winddown_core::store::{Expect, SessionId, Transaction};
 
 use crate::Error;
@@ -13,16 +15,23 @@ use crate::engine::Core;
 use crate::stored::keys::{self, LaneId};
 use crate::stored::{Abilities, Db, Needs, Snapshot, to_json};
 
+/// For how long a burst of submissions shares one look at the workers.
+const FRESH_FOR: Duration = Duration::from_millis(250);
+
 pub(crate) type Workers = BTreeMap<SessionId, Abilities>;
 
 /// The registered workers. A registration never changes, so each is read once.
 #[derive(Default)]
-pub(crate) struct Roster(Mutex<Arc<Workers>>);
+pub(crate) struct Roster {
+    workers: Mutex<Arc<Workers>>,
+    /// When they were last listed for a summons, and those that have been seen alive since.
+    recent: tokio::sync::Mutex<(Option<Instant>, BTreeSet<SessionId>)>,
+}
 
 impl Roster {
     pub(crate) async fn refresh(&self, db: &Db) -> Result<Arc<Workers>, Error> {
         let sessions: Vec<_> = db.list(keys::WORKERS).await?.into_iter().map(SessionId::new).collect();
-        let known = lock(&self.0).clone();
+        let known = lock(&self.workers).clone();
         if known.keys().eq(&sessions) {
             return Ok(known);
         }
@@ -34,7 +43,7 @@ impl Roster {
             .filter_map(|session| known.get_key_value(&session))
             .map(|(session, abilities)| (session.clone(), abilities.clone()));
         let workers = Arc::new(old.chain(new).collect::<Workers>());
-        *lock(&self.0) = workers.clone();
+        *lock(&self.workers) = workers.clone();
         Ok(workers)
     }
 }
@@ -77,9 +86,18 @@ impl Core {
         needs: &Needs,
         count: usize,
     ) -> Result<Vec<(SessionId, Abilities)>, Error> {
-        let (workers, mut live) = (self.roster.refresh(&self.db).await?, Vec::new());
+        let (listed, alive) = &mut *self.roster.recent.lock().await;
+        let mut workers = lock(&self.roster.workers).clone();
+        // That nobody can run a lane is never said from memory.
+        let has_candidate = workers.iter().any(|(session, abilities)| abilities.meet(needs) && alive.contains(session));
+        if !has_candidate || listed.is_none_or(|listed| listed.elapsed() > FRESH_FOR) {
+            workers = self.roster.refresh(&self.db).await?;
+            (*listed, *alive) = (Some(Instant::now()), BTreeSet::new());
+        }
+        let mut live = Vec::new();
         for (session, abilities) in candidates(&workers, lane, needs) {
-            if live.len() < count && !evict_if_dead(&self.db, session).await? {
+            if live.len() < count && (alive.contains(session) || !evict_if_dead(&self.db, session).await?) {
+                alive.insert(session.clone());
                 live.push((session.clone(), abilities.clone()));
             }
         }
@@ -112,7 +130,7 @@ impl Core {
                 let live = self.live_workers_for(&lane, needs, 1 + usize::from(needs_owner)).await?;
                 // The fleet's slow scans soon find an orphan that any worker may run. For one that few
                 // may, a stand-by must know of the lane, so that it looks often.
-                let is_for_all = lock(&self.roster.0).values().all(|abilities| abilities.meet(needs));
+                let is_for_all = lock(&self.roster.workers).values().all(|abilities| abilities.meet(needs));
                 for (session, abilities) in live.iter().take(usize::from(needs_owner) + usize::from(!is_for_all)) {
                     self.db
                         .commit(Transaction::new().put(keys::worker(session), Expect::Present, to_json(abilities)))
