@@ -1,4 +1,8 @@
 //! A real Flink session cluster, from its first job to its last, with sweeps all along.
+//!
+//! It is Flink 1.20, or 1.9 with `WINDDOWN_TEST_FLINK=1.9`.
+
+use std::env::VarError;
 
 use serde_json::{Value, json};
 use winddown_integration::{Container, Sandbox, ZooKeeper, eventually, eventually_some};
@@ -8,7 +12,6 @@ use crate::support::{Site, clusters_in};
 const CLUSTER: &str = "orders";
 const REST_PORT: u16 = 8081;
 
-/// Without Flink's start scripts, every size of a TaskManager must be given.
 const SETTINGS: &str = "
 high-availability: zookeeper
 high-availability.zookeeper.quorum: 127.0.0.1:2181
@@ -20,10 +23,20 @@ rest.bind-address: 0.0.0.0
 restart-strategy: fixed-delay
 restart-strategy.fixed-delay.attempts: 1000
 heartbeat.interval: 1000
-pekko.ask.timeout: 60s
-pekko.lookup.timeout: 60s
 taskmanager.host: 127.0.0.1
 taskmanager.numberOfTaskSlots: 4
+";
+
+const SETTINGS_1_9: &str = "
+akka.ask.timeout: 60s
+akka.lookup.timeout: 60s
+web.timeout: 60000
+";
+
+/// Without Flink's start scripts, every size of a TaskManager must be given.
+const SETTINGS_1_20: &str = "
+pekko.ask.timeout: 60s
+pekko.lookup.timeout: 60s
 taskmanager.cpu.cores: 1
 taskmanager.memory.task.heap.size: 128m
 taskmanager.memory.task.off-heap.size: 0
@@ -37,7 +50,31 @@ taskmanager.memory.jvm-overhead.min: 192m
 taskmanager.memory.jvm-overhead.max: 192m
 ";
 
+struct Release {
+    image: &'static str,
+    settings: &'static str,
+    /// Matches one small jar among Flink's libraries.
+    small_jar: &'static str,
+    /// Whether handles' files lie at the top of the storage directory, among those of all clusters.
+    shares_storage: bool,
+}
+
+impl Release {
+    fn chosen() -> Self {
+        match std::env::var("WINDDOWN_TEST_FLINK").as_deref() {
+            Ok("1.20") | Err(VarError::NotPresent) => {
+                Self { image: "flink", settings: SETTINGS_1_20, small_jar: "log4j-slf4j*", shares_storage: false }
+            }
+            Ok("1.9") => {
+                Self { image: "flink-1.9", settings: SETTINGS_1_9, small_jar: "slf4j-log4j*", shares_storage: true }
+            }
+            other => panic!("WINDDOWN_TEST_FLINK must be 1.9 or 1.20, not {other:?}"),
+        }
+    }
+}
+
 struct Flink {
+    release: Release,
     server: ZooKeeper,
     site: Site,
     http: reqwest::Client,
@@ -45,10 +82,13 @@ struct Flink {
 
 impl Flink {
     async fn start() -> Self {
+        let release = Release::chosen();
         let sandbox = Sandbox::new();
         let user = format!("{}:{}", rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
-        let container =
-            Container::of("flink").user(&user).port(REST_PORT).mount(sandbox.root(), sandbox.root().to_str().unwrap());
+        let container = Container::of(release.image)
+            .user(&user)
+            .port(REST_PORT)
+            .mount(sandbox.root(), sandbox.root().to_str().unwrap());
         let server =
             ZooKeeper::start_with(container.env("JVMFLAGS", "-XX:TieredStopAtLevel=1"), &["forceSync=no"]).await;
         let site = Site::on(&server, sandbox).await;
@@ -57,9 +97,9 @@ impl Flink {
             "high-availability.zookeeper.path.root: {root}\nhigh-availability.storageDir: {storage}\nstate.checkpoints.dir: file:{}\n",
             site.sandbox.path("checkpoints").display()
         );
-        site.sandbox.write("conf/flink-conf.yaml", format!("{SETTINGS}{places}"));
+        site.sandbox.write("conf/flink-conf.yaml", format!("{SETTINGS}{}{places}", release.settings));
         let http = reqwest::Client::builder().timeout(std::time::Duration::from_secs(120)).build().unwrap();
-        Self { server, site, http }
+        Self { release, server, site, http }
     }
 
     async fn launch(&self, name: &str, class: &str) {
@@ -109,7 +149,7 @@ impl Flink {
     /// The job's class is on the cluster's class path. The jar only gives it a blob.
     async fn submit(&self) -> String {
         let jar = self.site.sandbox.path("job.jar");
-        self.server.container().sh(&format!("cp /opt/flink/lib/log4j-slf4j* {}", jar.display())).await;
+        self.server.container().sh(&format!("cp /opt/flink/lib/{} {}", self.release.small_jar, jar.display())).await;
         let head =
             b"--boundary-of-the-jar\r\nContent-Disposition: form-data; name=\"jarfile\"; filename=\"job.jar\"\r\n\r\n";
         let form = [head, std::fs::read(jar).unwrap().as_slice(), b"\r\n--boundary-of-the-jar--\r\n"].concat();
@@ -163,13 +203,19 @@ async fn real_flink_loses_its_leftovers_and_none_of_its_state() {
 
     // It does so too after its cluster was retired and restored.
     flink.end_jobmanager("KILL", "recoverable").await;
+    // The kill can leave a checkpoint's file without its znode. In shared storage, nothing then ties it to the cluster.
+    let before = site.contents().await;
+    let is_nobodys = |name: &str| {
+        let names_it = |data: &Vec<u8>| data.windows(name.len()).any(|part| part == name.as_bytes());
+        flink.release.shares_storage && name.starts_with("completedCheckpoint") && !before.znodes.values().any(names_it)
+    };
     let report = site.sweep(&["--retire", CLUSTER]).await;
     let last = report["removed"][0]["retired_jobs"][0]["last_checkpoint"]["path"].as_str().unwrap();
     assert!(std::path::Path::new(last.strip_prefix("file:").unwrap()).join("_metadata").exists(), "{last}");
     // The TaskManager makes `leader` again at any time.
-    assert!(
-        site.contents().await.of_clusters().iter().all(|name| *name == CLUSTER || name.starts_with("orders/leader"))
-    );
+    let is_remade = |name: &str| name == CLUSTER || name.starts_with("orders/leader");
+    let left = site.contents().await;
+    assert!(left.of_clusters().into_iter().all(|name| is_remade(name) || is_nobodys(name)), "{:?}", left.names());
     site.restore(&report, &[]).await.success();
     flink.recover(&job, checkpoint).await;
 

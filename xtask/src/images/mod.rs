@@ -7,6 +7,7 @@
 //! | `pypi.txt` | Optional. Downloaded, without dependencies, to `pypi/` in the build context |
 //! | `conda.txt` | Optional. Installed to `conda/` in the build context, to be copied to `/opt/conda` |
 //! | `Dockerfile` | Optional. Begins `ARG BASE` and `FROM $BASE`, and is built with no network |
+//! | `on-demand.txt` | Optional. Says who needs the image, which is then built only when asked for by name |
 //!
 //! A tag is a hash of all that went in, so an image is rebuilt only when its definition changes.
 
@@ -31,15 +32,19 @@ fn names() -> Result<Vec<String>> {
     Ok(directories.filter_map(|path| Some(path.file_name()?.to_str()?.to_owned())).collect())
 }
 
+fn routine_names() -> Result<Vec<String>> {
+    Ok(names()?.into_iter().filter(|name| !definitions().join(name).join("on-demand.txt").exists()).collect())
+}
+
 /// Fails, with advice, unless a Docker engine answers.
 pub fn require_docker() -> Result {
     let advice = "the tests run real servers in containers, and no Docker engine answers; install or start Docker";
     output(Command::new("docker").arg("version")).map(drop).map_err(|error| format!("{advice}\n{error}").into())
 }
 
-/// [`ensure`] for every image, side by side.
+/// [`ensure`] for every image but those built on demand, side by side.
 pub fn ensure_all() -> Result<Vec<String>> {
-    let builds: Vec<_> = names()?.into_iter().map(|name| std::thread::spawn(move || ensure(&name))).collect();
+    let builds: Vec<_> = routine_names()?.into_iter().map(|name| std::thread::spawn(move || ensure(&name))).collect();
     let results: Vec<_> = builds.into_iter().map(|build| build.join()).collect();
     results.into_iter().map(|result| result.map_err(|_| "a build panicked")?).collect()
 }
@@ -136,6 +141,13 @@ fn sorted_entries(directory: &Path) -> Result<Vec<PathBuf>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_image_that_is_built_on_demand_is_not_built_with_the_rest() {
+        let routine = routine_names().unwrap();
+        let left_out: Vec<_> = names().unwrap().into_iter().filter(|name| !routine.contains(name)).collect();
+        assert_eq!(left_out, ["flink-1.9"]);
+    }
 
     #[test]
     fn a_definitions_hash_follows_its_files_and_not_its_place() {
