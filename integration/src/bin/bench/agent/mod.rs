@@ -1,4 +1,4 @@
-//! What the agent runner adds to a stop and to any other action, and what it saves on nginx.
+//! What the agent runner adds to a stop and to any other action, and what it saves on real services.
 
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
@@ -15,8 +15,10 @@ pub(crate) async fn run(bench: &Bench) {
     if bench.wants("agent/pass-through") {
         pass_through(bench.size(201, 3)).await;
     }
-    if bench.wants("agent/nginx") {
-        nginx(bench.size(9, 1)).await;
+    for service in &SERVICES {
+        if bench.wants(&format!("agent/{}", service.agent)) {
+            wrapped(service, bench.size(7, 1)).await;
+        }
     }
 }
 
@@ -71,17 +73,46 @@ async fn pass_through(rounds: usize) {
         .print();
 }
 
-async fn nginx(rounds: usize) {
-    let config = "pid /run/bench.pid;\nerror_log /run/bench.log;\nworker_processes 2;\nevents {}\n\
-                  http {\nserver {\nlisten 127.0.0.1:8080;\n}\n}\n";
-    let host = Container::of("services").with_binaries().file("/bench.conf", config).start().await;
-    host.sh("winddown-agent install nginx").await;
-    // Timed inside the container, to leave out what `docker exec` costs.
+struct Service {
+    agent: &'static str,
+    /// A script that prepares the container.
+    set_up: &'static str,
+    parameters: &'static [&'static str],
+}
+
+const SERVICES: [Service; 3] = [
+    Service {
+        agent: "nginx",
+        set_up: "echo 'pid /run/bench.pid;
+                 error_log /run/bench.log; worker_processes 2; events {}
+                 http { server { listen 127.0.0.1:8080; } }' | sed 's/^ *//' > /bench.conf",
+        parameters: &["configfile=/bench.conf"],
+    },
+    Service {
+        agent: "redis",
+        set_up: "install -d -o redis /srv/redis; printf 'bind 127.0.0.1\\nport 7000\\ndir /srv/redis\\n' > /bench.conf",
+        parameters: &["config=/bench.conf", "port=7000", "rundir=/srv/redis-run"],
+    },
+    Service {
+        agent: "pgsql",
+        set_up: "cp -a /pgdata /srv/postgres",
+        parameters: &["pgctl=/usr/lib/postgresql/15/bin/pg_ctl", "pgdata=/srv/postgres"],
+    },
+];
+
+async fn wrapped(Service { agent, set_up, parameters }: &Service, rounds: usize) {
+    let host = Container::of("services").with_binaries().start().await;
+    host.sh(&format!("mkdir -p /run/resource-agents; {set_up}; winddown-agent install {agent}")).await;
+    let parameters: String = parameters.iter().map(|parameter| format!(" OCF_RESKEY_{parameter}")).collect();
+    // Timed inside the container, to leave out what `docker exec` costs. The redis agent's start
+    // can look before the server listens, so it may need another go.
     let stop = async |provider: &str| {
         let script = format!(
-            "export OCF_ROOT=/usr/lib/ocf OCF_RESKEY_configfile=/bench.conf OCF_RESKEY_CRM_meta_timeout=20000
-             agent=$OCF_ROOT/resource.d/{provider}/nginx
-             $agent start; started=$(date +%s%N); $agent stop; echo $(($(date +%s%N) - started))"
+            "export OCF_ROOT=/usr/lib/ocf OCF_RESOURCE_INSTANCE=bench OCF_RESKEY_CRM_meta_timeout=120000{parameters}
+             agent=$OCF_ROOT/resource.d/{provider}/{agent}
+             start() {{ $agent start >&2; }}
+             start || {{ sleep 1; start; }} || {{ sleep 10; start; }} || exit 1
+             started=$(date +%s%N); $agent stop >&2 || exit 1; echo $(($(date +%s%N) - started))"
         );
         Duration::from_nanos(host.sh(&script).await.parse().unwrap())
     };
@@ -91,8 +122,8 @@ async fn nginx(rounds: usize) {
         ours.push(stop("winddown").await);
     }
     let (stock, ours) = (median(stock), median(ours));
-    Table::new(format!("Stopping a healthy nginx, median of {rounds}"))
-        .row("ocf:heartbeat:nginx", stock, "")
-        .row("ocf:winddown:nginx", ours, format!("{:.1} times as fast; the goal is 4", stock.div_duration_f64(ours)))
+    Table::new(format!("Stopping a healthy {agent}, median of {rounds}"))
+        .row(format!("ocf:heartbeat:{agent}"), stock, "")
+        .row(format!("ocf:winddown:{agent}"), ours, format!("{:.1} times as fast", stock.div_duration_f64(ours)))
         .print();
 }
