@@ -14,8 +14,8 @@ use crate::cargo::{Profile, cargo};
 
 /// Built in one call, because the tests' features would otherwise make cargo build shared crates twice.
 const TARGETS: [&str; 3] = ["--bins", "--tests", "--examples"];
-/// Tests mostly wait for servers and deadlines, so two groups of four keep even two cores busy.
-const GROUPS_AT_ONCE: usize = 2;
+/// With fewer, a group's servers starve and miss the deadlines that its tests are about.
+const CORES_FOR_A_GROUP: usize = 2;
 const THREADS_IN_A_GROUP: &str = "4";
 
 pub(crate) fn run() -> Result {
@@ -37,7 +37,8 @@ pub(crate) fn run() -> Result {
         std::iter::from_fn(next).filter_map(|(command, name)| (!passes(command, &name)).then_some(name)).collect()
     };
     let failed: Vec<String> = thread::scope(|scope| {
-        let runners: Vec<_> = (0..GROUPS_AT_ONCE).map(|_| scope.spawn(failures)).collect();
+        let groups_at_once = (thread::available_parallelism().map_or(1, usize::from) / CORES_FOR_A_GROUP).max(1);
+        let runners: Vec<_> = (0..groups_at_once).map(|_| scope.spawn(failures)).collect();
         runners.into_iter().flat_map(|runner| runner.join().unwrap_or_else(|_| vec!["xtask itself".into()])).collect()
     });
     if failed.is_empty() { Ok(()) } else { Err(format!("these failed: {}", failed.join("; ")).into()) }

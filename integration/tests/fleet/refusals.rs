@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::future::join_all;
 use rustix::process::Signal;
 use serde_json::json;
-use winddown_integration::{Api, Finished, free_port};
+use winddown_integration::{Api, Finished, eventually_some, free_port};
 
 use crate::rig::certificates::ClientFiles;
 use crate::rig::ensemble::{Ensemble, PLAIN, TLS, tree};
@@ -60,9 +60,14 @@ async fn expect_exit_3(cases: impl IntoIterator<Item = (String, &'static str)>) 
         let started = Instant::now();
         operator.sandbox.run(STACK, &["plan", "stack.json"]).await.success();
         let limit = Duration::from_secs(15) + 5 * started.elapsed();
-        let started = Instant::now();
-        let refused = operator.run(&["delete", "stack.json", "--yes", "--log-level", "trace"]).await.exits(3);
-        assert!(started.elapsed() < limit, "it took {:?}: {refused}", started.elapsed());
+        // A starved server may not answer in time at all, and the command then rightly says so.
+        let refused = eventually_some("the server to answer", async || {
+            let started = Instant::now();
+            let refused = operator.run(&["delete", "stack.json", "--yes", "--log-level", "trace"]).await.exits(3);
+            assert!(started.elapsed() < limit, "it took {:?}: {refused}", started.elapsed());
+            (refused.stderr.contains(cause) || !refused.stderr.contains("no answer within")).then_some(refused)
+        })
+        .await;
         assert!(refused.stderr.contains(cause), "no `{cause}` in {refused}");
         assert_no_password(&refused);
     };
