@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use crate::SiteOptions;
 use crate::error::{Error, Result};
-use crate::storage::S3Options;
 
 /// Far above any real configuration.
 const MAX_BYTES: u64 = 4 << 20;
@@ -122,14 +121,14 @@ impl Keys {
         Ok(site)
     }
 
-    fn s3(&self) -> S3Options {
+    fn s3(&self) -> winddown_s3::Connection {
         let with_scheme = |host: String| if host.contains("://") { host } else { format!("https://{host}") };
-        S3Options {
+        winddown_s3::Connection {
             endpoint: self.first(&["s3.endpoint", "fs.s3a.endpoint"]).map(with_scheme),
             region: self.first(&["s3.endpoint.region", "fs.s3a.endpoint.region"]),
             access_key_id: self.first(&["s3.access-key", "s3.access.key", "fs.s3a.access.key"]),
             secret_access_key: self.first(&["s3.secret-key", "s3.secret.key", "fs.s3a.secret.key"]),
-            ..S3Options::default()
+            instance_credentials: false,
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::layout::{self, FileRole, NodeRole, Owner, RESULT_STORES};
 use crate::location::Location;
 use crate::plan::{Evidence, Fingerprint};
 use crate::snapshot::{Cluster, Entries, EntryKind, Snapshot};
-use crate::storage::{self, S3Options, Storage};
+use crate::storage::{self, Storage};
 use crate::zookeeper::Tree;
 use crate::{paths, verdict};
 
@@ -38,7 +38,7 @@ pub struct SiteOptions {
     pub cluster_id: Option<String>,
     /// Checkpoint and savepoint directories, which stay even if they look like an empty cluster's.
     pub checkpoint_directories: Vec<String>,
-    pub(crate) s3: S3Options,
+    pub(crate) s3: winddown_s3::Connection,
 }
 
 impl Default for SiteOptions {
@@ -50,7 +50,7 @@ impl Default for SiteOptions {
             storage_connection: None,
             cluster_id: None,
             checkpoint_directories: Vec::new(),
-            s3: S3Options::default(),
+            s3: winddown_s3::Connection::default(),
         }
     }
 }

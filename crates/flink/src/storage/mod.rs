@@ -7,7 +7,6 @@ mod s3;
 use bytes::Bytes;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-pub(crate) use s3::S3Options;
 use winddown_core::{Properties, async_trait};
 
 use crate::error::{Error, Result};
@@ -55,7 +54,7 @@ impl dyn Storage {
 pub(crate) fn open(
     location: &mut Location,
     connection: Option<&Properties>,
-    s3: &S3Options,
+    s3: &winddown_s3::Connection,
 ) -> Result<Box<dyn Storage>> {
     fn parse<T: serde::de::DeserializeOwned>(connection: Option<&Properties>) -> Result<Option<T>> {
         let parsed = connection.map(Properties::parse).transpose();

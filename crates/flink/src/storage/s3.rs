@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
-use serde::Deserialize;
 use winddown_core::async_trait;
+use winddown_s3::{Access, Connection};
 
 use super::{Storage, failure};
 use crate::error::{Error, Result};
@@ -16,61 +16,18 @@ use crate::location::Location;
 use crate::snapshot::{Entries, Entry, EntryKind, Ownership};
 use crate::{layout, paths};
 
-/// How to reach S3. What is not set here comes from the standard `AWS_*` variables.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct S3Options {
-    /// The server's URL, for anything but AWS itself.
-    pub(crate) endpoint: Option<String>,
-    /// The bucket's region.
-    pub(crate) region: Option<String>,
-    /// The access key's id.
-    pub(crate) access_key_id: Option<String>,
-    /// The access key's secret.
-    pub(crate) secret_access_key: Option<String>,
-    /// Whether to ask the machine's metadata service for credentials when none are given.
-    pub(crate) instance_credentials: bool,
-}
-
 pub(super) struct S3 {
     bucket: AmazonS3,
     prefix: String,
 }
 
 impl S3 {
-    pub(super) fn open(location: &Location, options: &S3Options) -> Result<Self> {
-        use AmazonS3ConfigKey as Key;
+    pub(super) fn open(location: &Location, connection: &Connection) -> Result<Self> {
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };
         // Keys from the configuration are never mixed with a token or an endpoint from the environment.
-        let builder =
-            if options.access_key_id.is_some() { AmazonS3Builder::new() } else { AmazonS3Builder::from_env() };
-        let mut builder = builder.with_bucket_name(&location.authority).with_retry(retry);
-        for (key, value) in [
-            (Key::S3Endpoint, &options.endpoint),
-            (Key::Region, &options.region),
-            (Key::AccessKeyId, &options.access_key_id),
-            (Key::SecretAccessKey, &options.secret_access_key),
-        ] {
-            builder = value.iter().fold(builder, |builder, value| builder.with_config(key, value));
-        }
-        let sources = [
-            Key::AccessKeyId,
-            Key::WebIdentityTokenFile,
-            Key::ContainerCredentialsRelativeUri,
-            Key::ContainerCredentialsFullUri,
-        ];
-        if !options.instance_credentials && sources.iter().all(|key| builder.get_config_value(key).is_none()) {
-            return Err(Error::Input(
-                "S3 needs credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or name a connection that \
-                 has keys or `instance_credentials = true`"
-                    .to_owned(),
-            ));
-        }
-        let endpoint = builder.get_config_value(&Key::S3Endpoint).or_else(|| builder.get_config_value(&Key::Endpoint));
-        if endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")) {
-            builder = builder.with_allow_http(true);
-        }
-        let bucket = builder.build().map_err(|cause| Error::Input(format!("cannot use {location}: {cause}")))?;
+        let access = if connection.access_key_id.is_some() { Access::alone } else { Access::over_environment };
+        let bucket = access(connection).open(&location.authority, retry);
+        let bucket = bucket.map_err(|cause| Error::Input(format!("cannot use {location}: {cause}")))?;
         Ok(Self { bucket, prefix: location.path.clone() })
     }
 

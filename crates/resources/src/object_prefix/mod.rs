@@ -4,7 +4,7 @@ mod bucket;
 
 use std::collections::BTreeSet;
 
-use bucket::{Bucket, Connection};
+use bucket::Bucket;
 use futures::{StreamExt, TryStreamExt, future};
 use object_store::ObjectStore;
 use object_store::path::Path;
@@ -14,6 +14,7 @@ use winddown_core::{
     Call, DefaultTarget, Deletion, Description, Footprint, Origin, Pin, Presence, Properties, PropertyError, Registry,
     Resource, ResourceError, ResourceType, async_trait,
 };
+use winddown_s3::Connection;
 
 use crate::Settings;
 
