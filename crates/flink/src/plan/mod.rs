@@ -103,9 +103,15 @@ impl Planner<'_> {
         // after it has moved to Kubernetes HA or another ensemble.
         let owns_directory = consent.exclusive_storage || self.cluster.pointers().next().is_some();
         let newest_znode = self.cluster.znodes.values().map(|node| node.modified).max();
+        let is_anothers = |entry: &Entry, role| {
+            matches!(role, FileRole::Handle | FileRole::Blob(_)) && !owns_directory && entry.modified >= newest_znode
+        };
+        let has_moved = self.cluster.known_entries().any(|(_, entry, role)| is_anothers(entry, role));
         let entries = self.select(|path, entry, role| match role {
             _ if consent.retire => true,
-            FileRole::Handle | FileRole::Blob(_) => owns_directory || entry.modified < newest_znode,
+            FileRole::Handle | FileRole::Blob(_) => !is_anothers(entry, role),
+            // It needs its results, so that no ended job comes back, and some versions their empty directory.
+            _ if has_moved => false,
             FileRole::Result { dirty, .. } => dirty && entry.states_an_end,
             FileRole::Launch => launches.is_superseded(path),
             _ => true,

@@ -66,6 +66,15 @@ fn an_old_skeleton_does_not_take_the_files_of_a_cluster_that_has_moved() {
 }
 
 #[test]
+fn a_cluster_that_has_moved_keeps_its_results_and_their_directories() {
+    let tree = Tree::skeleton()
+        .file("c/submittedJobGraph000000000001", LATER)
+        .result("job-result-store/c/{J}_DIRTY.json", LATER)
+        .directory("application-result-store/c", 1);
+    assert_eq!(tree.garbage(PLAIN).1, [""; 0]);
+}
+
+#[test]
 fn clean_results_and_the_newest_launch_stay_unless_the_cluster_is_retired() {
     let tree = Tree::skeleton()
         .directory("job-result-store/c/{U}", 1)
