@@ -33,7 +33,7 @@ pub(crate) async fn sweep(config: &Config, flags: &SweepArgs, retire: &[String])
     let telemetry = Telemetry::start(config);
     let span = telemetry.root_span("sweep");
     let site = settings::site_to_sweep(config, flags)?;
-    let mut options = settings::sweep_options(config);
+    let mut options = settings::sweep_options(config, flags);
     options.retire.extend(retire.iter().cloned());
     let store = winddown_store::open(&config.store_url()).await.map_err(failure)?;
 
@@ -41,7 +41,7 @@ pub(crate) async fn sweep(config: &Config, flags: &SweepArgs, retire: &[String])
     let (removals, warned) = (sweep.removals(), sweep.warnings().len());
     warn(sweep.warnings());
     if !removals.is_empty() {
-        note(render::plan(&removals));
+        note(render::plan(&site, &removals));
     }
     // A script without --yes fails on its first run, not on the first that finds something ripe.
     let only_marks = removals.is_empty() && std::io::stdin().is_terminal();
@@ -70,11 +70,11 @@ pub(crate) async fn restore(config: &Config, flags: &RestoreArgs) -> Result<Exit
         options.storage = flags.site.storage.clone().map(settings::absolute).or(backup.storage().map(str::to_owned));
     }
     let site = Site::new(&options).map_err(failure)?;
-    note(render::backup(&backup, &options));
+    warn(&backup.warnings(&site));
+    note(render::backup(&backup, &site));
     confirm("Put back what is missing of this?", flags.yes)?;
 
     let report = backup.restore(&site).instrument(telemetry.root_span("restore")).await.map_err(failure)?;
-    warn(&report.warnings);
     if flags.json { print_json(&report) } else { print(render::restore(&report)) }?;
     Ok(if report.failed.is_empty() { Exit::Done } else { Exit::Failed })
 }

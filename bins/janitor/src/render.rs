@@ -3,7 +3,7 @@
 use winddown_app::table;
 use winddown_core::text::printable;
 use winddown_flink::{
-    Amount, Backup, ClusterReport, Item, JobReport, Remark, RestoreReport, ScanReport, SiteOptions, Verdict,
+    Amount, Backup, ClusterReport, Item, JobReport, Remark, RestoreReport, ScanReport, Site, Verdict,
 };
 
 use crate::commands::Swept;
@@ -31,6 +31,14 @@ impl Page {
         if lines.len() > MAX_LISTED {
             self.line(format!("  and {} more, which --json lists", lines.len() - MAX_LISTED));
         }
+    }
+
+    /// What a person is asked to agree to, which is never cut.
+    fn proposal(heading: String, lines: impl Iterator<Item = String>) -> String {
+        let mut page = Self::default();
+        page.line(heading);
+        lines.for_each(|line| page.line(format!("  {line}")));
+        page.finish()
     }
 
     fn finish(self) -> String {
@@ -93,10 +101,8 @@ fn describe_job(job: &JobReport) -> String {
     format!("{} {}, {checkpoint}", job.kind, job.id)
 }
 
-pub(crate) fn plan(removals: &[Item]) -> String {
-    let mut page = Page::default();
-    page.section(format!("To remove: {}", total(removals)), items(removals));
-    page.finish()
+pub(crate) fn plan(site: &Site, removals: &[Item]) -> String {
+    Page::proposal(format!("To remove: {}, from {site}", total(removals)), items(removals))
 }
 
 pub(crate) fn sweep(swept: &Swept<'_>) -> String {
@@ -117,14 +123,8 @@ pub(crate) fn sweep(swept: &Swept<'_>) -> String {
     page.finish()
 }
 
-pub(crate) fn backup(backup: &Backup, site: &SiteOptions) -> String {
-    let mut page = Page::default();
-    let storage = site.storage.as_ref().map(|storage| format!(" and {storage}")).unwrap_or_default();
-    page.section(
-        format!("To restore into {}{storage}:", site.root),
-        backup.contents().map(|(id, amount)| format!("{id}: {amount}")),
-    );
-    page.finish()
+pub(crate) fn backup(backup: &Backup, site: &Site) -> String {
+    Page::proposal(format!("To restore into {site}:"), backup.contents().map(|(id, amount)| format!("{id}: {amount}")))
 }
 
 pub(crate) fn restore(report: &RestoreReport) -> String {

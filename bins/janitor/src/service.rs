@@ -48,7 +48,7 @@ pub(crate) async fn run(config: &Config, flags: &SweepArgs) -> Result<Exit, Fail
         site,
         store: store.map_err(failure)?,
         store_name: winddown_store::without_secrets(url),
-        options: settings::sweep_options(config),
+        options: settings::sweep_options(config, flags),
         every,
         json: flags.json,
         telemetry: &telemetry,

@@ -71,24 +71,23 @@ pub(crate) fn loader(cli: &Cli) -> Loader<Settings> {
     loader
         .flag("janitor.grace", sweep.grace)
         .flag("janitor.max_clusters", sweep.max_clusters)
-        .flag("janitor.exclusive_storage", sweep.exclusive_storage.then_some(true))
         .flag("janitor.backup_dir", sweep.backup_dir.as_ref())
         .flag("janitor.keep_backups", sweep.keep_backups)
 }
 
-/// Layers the site's settings. Flink's file ranks below the other settings of its own layer, and so
-/// `--flink-conf` outranks a configured address.
+/// Layers the site's settings. Flink's file ranks below the addresses of its own source, and above
+/// those of earlier ones: else staging's file would be swept at production's address.
 pub(crate) fn site_options(config: &Config, flags: &SiteArgs) -> Result<SiteOptions, Failure> {
     let settings = config.section();
     let file = flags.flink_conf.as_ref().or(settings.flink_conf.as_ref());
     let mut options =
         file.map(|file| SiteOptions::from_flink_conf(file)).transpose().map_err(failure)?.unwrap_or_default();
-    let layered = |flag: &Option<String>, setting: &Option<String>| {
-        flag.clone().or(setting.clone().filter(|_| flags.flink_conf.is_none()))
+    let layered = |key, flag: &Option<String>, setting: &Option<String>| {
+        flag.clone().or(setting.clone().filter(|_| flags.flink_conf.is_none() && !config.outranks("flink_conf", key)))
     };
-    options.zookeeper = layered(&flags.zookeeper, &settings.zookeeper).unwrap_or(options.zookeeper);
-    options.root = layered(&flags.root, &settings.root).unwrap_or(options.root);
-    options.storage = layered(&flags.storage, &settings.storage).or(options.storage).map(absolute);
+    options.zookeeper = layered("zookeeper", &flags.zookeeper, &settings.zookeeper).unwrap_or(options.zookeeper);
+    options.root = layered("root", &flags.root, &settings.root).unwrap_or(options.root);
+    options.storage = layered("storage", &flags.storage, &settings.storage).or(options.storage).map(absolute);
     if options.zookeeper.is_empty() {
         return Err(Failure::usage(match file {
             Some(file) => format!("{} has no high-availability.zookeeper.quorum; pass --zookeeper", file.display()),
@@ -119,13 +118,22 @@ pub(crate) fn site_to_sweep(config: &Config, flags: &SweepArgs) -> Result<Site, 
     Site::new(&options).map_err(failure)
 }
 
-pub(crate) fn sweep_options(config: &Config) -> SweepOptions {
+/// A configured `exclusive_storage` speaks of the configured storage, and not of another that a flag names.
+fn is_exclusive(settings: &Settings, flags: &SweepArgs) -> bool {
+    let SiteArgs { storage, flink_conf, .. } = &flags.site;
+    let is_redirected = (settings.storage.is_some() || settings.flink_conf.is_some())
+        && ((storage.is_some() && *storage != settings.storage)
+            || (flink_conf.is_some() && *flink_conf != settings.flink_conf));
+    flags.exclusive_storage || (settings.exclusive_storage && !is_redirected)
+}
+
+pub(crate) fn sweep_options(config: &Config, flags: &SweepArgs) -> SweepOptions {
     let settings = config.section();
     let backups = settings.backup_dir.clone().unwrap_or_else(|| config.state_dir().join("backups"));
     let mut options = SweepOptions::new(config.host(), backups);
     options.grace = settings.grace;
     options.max_clusters = settings.max_clusters;
-    options.exclusive_storage = settings.exclusive_storage;
+    options.exclusive_storage = is_exclusive(settings, flags);
     options.keep_backups = settings.keep_backups;
     options.session_ttl = settings.session_ttl;
     options

@@ -66,6 +66,13 @@ pub struct Site {
     storage: Option<Arc<dyn Storage>>,
 }
 
+impl std::fmt::Display for Site {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} at {}", self.root(), self.ensemble)?;
+        self.location.iter().try_for_each(|location| write!(formatter, " and {location}"))
+    }
+}
+
 impl Site {
     /// Checks the options. It does not use the network.
     pub fn new(options: &SiteOptions) -> Result<Self> {

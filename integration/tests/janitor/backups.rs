@@ -65,6 +65,28 @@ async fn a_stale_result_does_not_end_its_job_after_a_restore() {
 }
 
 #[tokio::test]
+async fn a_result_still_ends_its_job_after_a_restore_that_took_two_runs() {
+    let site = Site::with(&["1.20.5-dirty"]).await;
+    let report = site.sweep(&[]).await;
+    site.client.set_acl(&site.root, &[Acl::new(Permission::READ | Permission::ADMIN, AuthId::anyone())], None).await.unwrap();
+    site.restore(&report, &[]).await.exits(1);
+    let result = site.file("job-result-store/v1-20-5-b/86c8a6e8e2aad3ceb2cbfa9832e34002_DIRTY.json");
+    set_time(&result, -3600);
+    site.client.set_acl(&site.root, &[Acl::new(Permission::ALL, AuthId::anyone())], None).await.unwrap();
+    site.restore(&report, &[]).await.success();
+    assert_eq!(site.cluster("v1-20-5-b").await["verdict"], "finished");
+}
+
+#[tokio::test]
+async fn a_restore_says_when_the_znodes_go_elsewhere_than_they_came_from() {
+    let mut site = Site::with(&["1.20.5-dirty"]).await;
+    let report = site.sweep(&[]).await;
+    assert!(!site.restore(&report, &[]).await.success().stderr.contains("were taken from"));
+    site.hosts.push_str(&site.root);
+    assert!(site.restore(&report, &[]).await.success().stderr.contains("were taken from"));
+}
+
+#[tokio::test]
 async fn one_cluster_of_a_backup_can_be_restored() {
     let site = Site::with(&["1.14.6-stopped", "2.3.0-dirty"]).await;
     let report = site.sweep(&[]).await;

@@ -139,6 +139,35 @@ async fn bad_usage_touches_nothing() {
 }
 
 #[tokio::test]
+async fn a_later_sources_flink_conf_outranks_an_earlier_sources_addresses() {
+    let (production, staging) = (Site::with(&["1.20.5-dirty"]).await, Site::with(&["1.20.5-dirty"]).await);
+    let Site { hosts, root, storage, sandbox, .. } = &production;
+    sandbox.configure(&format!("[janitor]\nzookeeper = '{hosts}'\nroot = '{root}'\nstorage = '{storage}'\n"));
+    let Site { hosts, root, storage, .. } = &staging;
+    let conf = format!(
+        "high-availability: zookeeper\nhigh-availability.zookeeper.quorum: {hosts}\n\
+         high-availability.zookeeper.path.root: {root}\nhigh-availability.storageDir: {storage}\n"
+    );
+    let before = production.contents().await;
+    let mut sweep = sandbox.command(JANITOR, &["sweep", "--yes", "--grace", "0s"]);
+    sweep.env("WINDDOWN_JANITOR_FLINK_CONF", sandbox.write("flink-conf.yaml", conf));
+    assert_says(&Finished::of(&mut sweep).await.success(), root);
+    assert_eq!(production.contents().await, before);
+    assert_eq!(staging.contents().await.of_clusters(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_configured_exclusive_storage_does_not_cover_another_directory() {
+    let site = Site::with(&["2.3.0-app-finished"]).await;
+    site.sandbox.configure("[janitor]\nstorage = '/srv/elsewhere'\nexclusive_storage = true\n");
+    site.sweep(&[]).await;
+    assert!(site.file("v2-3-0-e").exists());
+    site.sandbox.configure(&format!("[janitor]\nstorage = '{}'\nexclusive_storage = true\n", site.storage));
+    site.sweep(&[]).await;
+    assert!(!site.file("v2-3-0-e").exists());
+}
+
+#[tokio::test]
 async fn a_zookeeper_that_is_down_is_exit_3() {
     let mut site = Site::with(&["2.3.0-app-finished"]).await;
     site.hosts = format!("127.0.0.1:{}", free_port());

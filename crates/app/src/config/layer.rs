@@ -9,7 +9,7 @@ use figment::{Metadata, Profile, Provider};
 use serde::de::DeserializeOwned;
 use winddown_core::text::suggestion;
 
-use super::value::{to_dict, to_properties};
+use super::value::{table, to_dict, to_properties};
 use super::{CONNECTIONS, SECTIONS, Section, Shared};
 
 /// Far more than any configuration needs, and little enough to read before a stop.
@@ -49,6 +49,10 @@ impl Layer {
             format!("{source}:{line}: not valid TOML: {}", error.message().trim().replace('\n', "; "))
         })?;
         Ok(Self { source, values })
+    }
+
+    pub(super) fn keys_in(&self, section: &str) -> impl Iterator<Item = &String> {
+        table(&self.values, section).keys()
     }
 
     /// Drops other programs' sections and every wrong key. Returns what was wrong.

@@ -65,10 +65,14 @@ impl<S: Section> Loader<S> {
     pub fn load_leniently(self) -> Config<S> {
         let mut skipped = Vec::new();
         let mut layers = Figment::from(self.defaults());
-        for layer in self.files().chain(self.environment().map(Ok)).chain(self.flags.iter().cloned()) {
+        let mut ranks = BTreeMap::new();
+        let files = self.files().map(|file| vec![file]);
+        let sources = files.chain([self.environment().map(Ok).collect(), self.flags.clone()]);
+        for (rank, layer) in (0..).zip(sources).flat_map(|(rank, source)| std::iter::repeat(rank).zip(source)) {
             match layer {
                 Ok(mut layer) => {
                     skipped.extend(layer.check::<S>());
+                    ranks.extend(layer.keys_in(S::NAME).map(|key| (key.clone(), rank)));
                     layers = layers.merge(layer);
                 }
                 Err(mistake) => skipped.push(mistake),
@@ -82,7 +86,7 @@ impl<S: Section> Loader<S> {
         let section = extract(table(&root, S::NAME), &mut skipped);
         let connections = table(&root, CONNECTIONS);
         let connections = connections.keys().map(|name| (name.clone(), to_properties(table(connections, name))));
-        Config { shared, section, connections: connections.collect(), skipped, layers }
+        Config { shared, section, connections: connections.collect(), skipped, layers, ranks }
     }
 
     fn defaults(&self) -> Layer {

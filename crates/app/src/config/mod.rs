@@ -81,12 +81,19 @@ pub struct Config<S> {
     connections: BTreeMap<String, Properties>,
     skipped: Vec<String>,
     layers: Figment,
+    /// For each key of the section that is set, the place of its source among all sources.
+    ranks: BTreeMap<String, u8>,
 }
 
 impl<S> Config<S> {
     /// The program's own settings.
     pub fn section(&self) -> &S {
         &self.section
+    }
+
+    /// Whether a key of the section was set by a later source than `other` was. All variables are one source.
+    pub fn outranks(&self, key: &str, other: &str) -> bool {
+        self.ranks.get(key) > self.ranks.get(other)
     }
 
     /// The store's URL, if somebody chose one.

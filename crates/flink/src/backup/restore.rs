@@ -79,14 +79,20 @@ impl Backup {
         })
     }
 
+    /// How `site` differs from the one that it was taken from, where Flink would look.
+    pub fn warnings(&self, site: &Site) -> Vec<String> {
+        let (was, is) = (&self.manifest.zookeeper, site.zookeeper());
+        let znodes = (*was != is).then(|| format!("the znodes go to {is}, but were taken from {was}"));
+        let moved = self.storage().zip(site.location.as_ref()).filter(|(was, is)| *was != is.to_string());
+        let files = moved.map(|(was, is)| format!("the files go to {is}, but the znodes still point into {was}"));
+        znodes.into_iter().chain(files).collect()
+    }
+
     /// Puts back what is missing. A cluster is left as it is if it is live, or if any of its znodes
     /// or files exists with other contents.
     pub async fn restore(&self, site: &Site) -> Result<RestoreReport> {
         let tree = site.connect().await?;
-        let mut report = RestoreReport::default();
-        if let Some((was, is)) = self.storage().zip(site.location.as_ref()).filter(|(was, is)| *was != is.to_string()) {
-            report.warnings.push(format!("the files go to {is}, but the znodes still point into {was}"));
-        }
+        let mut report = RestoreReport { warnings: self.warnings(site), ..RestoreReport::default() };
         for saved in &self.manifest.clusters {
             match self.restore_cluster(site, &tree, saved).await {
                 Ok(amount) => drop(report.restored.insert(saved.id.clone(), amount)),
@@ -126,7 +132,8 @@ impl Backup {
         }
         if saved.files.iter().any(|file| file.is_proof) && !nodes.is_empty() {
             tokio::time::sleep(Duration::from_millis(20)).await;
-            for file in files.iter().filter(|file| file.is_proof) {
+            // Also those that an interrupted restore has already put back.
+            for file in saved.files.iter().filter(|file| file.is_proof) {
                 site.storage()?.touch(&file.path, self.read(file).await?).await?;
             }
         }
