@@ -7,10 +7,12 @@
 mod command;
 mod error;
 mod identity;
+mod owner;
 mod pidfile;
 mod rule;
 mod stop;
 mod supervise;
+mod table;
 #[cfg(test)]
 mod tests;
 mod tree;

@@ -5,8 +5,9 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::Duration;
 
-use crate::identity::{Entry, since_boot};
-use crate::rule::Owner;
+use crate::identity::since_boot;
+use crate::owner::Owner;
+use crate::table::Entry;
 use crate::{Process, ProcessError};
 
 /// File times come from a clock that lags by up to a scheduler tick.

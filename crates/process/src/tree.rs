@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use winddown_core::ladder::Signal;
 
-use crate::identity::Entry;
+use crate::table::Entry;
 use crate::{Process, ProcessError, Rule};
 
 /// While we wait, searches for new children begin this far apart, and slow down to [`SLOWEST_SEARCH`].

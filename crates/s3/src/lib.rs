@@ -83,7 +83,8 @@ impl Access {
 
     /// Makes a client. It sends nothing yet.
     pub fn open(self, bucket: &str, retry: RetryConfig) -> Result<AmazonS3, Error> {
-        if !self.may_ask_metadata && CREDENTIAL_SOURCES.iter().all(|key| self.settings.get_config_value(key).is_none()) {
+        if !self.may_ask_metadata && CREDENTIAL_SOURCES.iter().all(|key| self.settings.get_config_value(key).is_none())
+        {
             return Err(Error::NoCredentials);
         }
         let is_plain = self.endpoint().is_some_and(|endpoint| endpoint.to_ascii_lowercase().starts_with("http://"));

@@ -68,7 +68,10 @@ async fn a_stale_result_does_not_end_its_job_after_a_restore() {
 async fn a_result_still_ends_its_job_after_a_restore_that_took_two_runs() {
     let site = Site::with(&["1.20.5-dirty"]).await;
     let report = site.sweep(&[]).await;
-    site.client.set_acl(&site.root, &[Acl::new(Permission::READ | Permission::ADMIN, AuthId::anyone())], None).await.unwrap();
+    site.client
+        .set_acl(&site.root, &[Acl::new(Permission::READ | Permission::ADMIN, AuthId::anyone())], None)
+        .await
+        .unwrap();
     site.restore(&report, &[]).await.exits(1);
     let result = site.file("job-result-store/v1-20-5-b/86c8a6e8e2aad3ceb2cbfa9832e34002_DIRTY.json");
     set_time(&result, -3600);
