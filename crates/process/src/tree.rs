@@ -135,6 +135,10 @@ impl Tree {
         for (&pid, entry) in &table {
             if self.known.contains(&entry.process) || (self.takes_own_children && entry.parent == own_pid) {
                 pending.push(pid);
+                // A member that was pinned may be the main process, which no pidfile has named.
+                if self.main.is_empty() && matches!(self.matching_rule(entry), Ok(Some(0))) {
+                    first_matches.insert(pid);
+                }
                 continue;
             }
             match self.matching_rule(entry) {

@@ -111,6 +111,14 @@ async fn a_frozen_mariadb_shuts_down_and_a_killed_one_is_not_brought_back_by_its
     mysql.stops_at("shutdown", &family).await;
 
     mysql.start().await;
+    mysql
+        .host
+        .write("/srv/mysql.yaml", "resources: { db: { type: ocf, agent: mysql, max_rung: shutdown, timeout: 1m } }")
+        .await;
+    mysql.host.sh("winddown-stack delete /srv/mysql.yaml --yes").await;
+    assert_eq!(mysql.host.sh(mysql_processes).await, "");
+
+    mysql.start().await;
     mysql.with("winddown_ladder", "KILL").stops_at("KILL", &mysql.host.sh(mysql_processes).await).await;
     assert_eq!(mysql.host.sh(mysql_processes).await, "");
 }
