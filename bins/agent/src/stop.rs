@@ -8,7 +8,9 @@ use winddown_app::{Exit, Failure, Telemetry, conclude, print, print_json};
 use winddown_core::ladder::{Ladder, climb};
 use winddown_core::text::printable;
 use winddown_ocf::{ProfileError, Profiles};
-use winddown_process::{Command, Pidfile, Process, ProcessError, Tree, count_stop, supervise, warn_if_shrunk};
+use winddown_process::{
+    Command, Pidfile, ProcessError, Tree, count_stop, supervise, survives_its_leader, warn_if_shrunk,
+};
 
 use crate::cli::{self, Climbing, Subject};
 use crate::history::{Outcome, Record};
@@ -44,9 +46,7 @@ pub(crate) fn stop(arguments: &cli::Stop, config: &Config, telemetry: Telemetry)
 fn stop_subject(subject: &Subject, ladder: &Ladder, timeout: Duration) -> Result<Record, Failure> {
     let (service, found) = match (&subject.pidfile, subject.pid.unwrap_or_default()) {
         (Some(path), _) => (path.display().to_string(), Pidfile::read(path)),
-        (None, pid) => {
-            (format!("pid {pid}"), Process::find(pid).map(|found| found.map_or(Pidfile::Dead(pid), Pidfile::Live)))
-        }
+        (None, pid) => (format!("pid {pid}"), Pidfile::of_pid(pid)),
     };
     let (result, message) = match found.map_err(failure)? {
         Pidfile::Live(main) => {
@@ -55,16 +55,10 @@ fn stop_subject(subject: &Subject, ladder: &Ladder, timeout: Duration) -> Result
             count_stop(&climb);
             return Ok(Record::of(&service, &climb));
         }
-        Pidfile::Dead(pid) => {
-            let left = subject.pidfile.as_deref().map(|path| Pidfile::left_behind(path, pid)).transpose();
-            match left.map_err(failure)?.unwrap_or_default().first() {
-                Some(orphan) => (
-                    Outcome::Failed,
-                    format!("not stopped: pid {pid} is dead, but pid {} survives in its session", orphan.pid()),
-                ),
-                None => (Outcome::AlreadyStopped, format!("already stopped: no process has pid {pid}")),
-            }
-        }
+        Pidfile::Dead(pid) => match Pidfile::left_behind(subject.pidfile.as_deref(), pid).map_err(failure)?.first() {
+            Some(orphan) => (Outcome::Failed, format!("not stopped: {}", survives_its_leader(*orphan))),
+            None => (Outcome::AlreadyStopped, format!("already stopped: no process has pid {pid}")),
+        },
         Pidfile::Stale(process) => {
             let pid = process.pid();
             (

@@ -9,7 +9,7 @@ use winddown_core::{
     Call, DefaultTarget, Deletion, Description, Footprint, Origin, Pin, Presence, Properties, PropertyError, Resource,
     ResourceError, ResourceType, async_trait,
 };
-use winddown_process::{Process, Tree, boot_id, pid_namespace};
+use winddown_process::{Process, Tree, boot_id, pid_namespace, survives_its_leader};
 
 use crate::agent::{Agent, default_root};
 use crate::instance::{Instance, PARAMETER_PREFIX, REASON_PREFIX};
@@ -181,6 +181,9 @@ impl OcfResource {
 impl Sighting {
     /// Whether monitor finds nothing, when the search has not found anything either.
     async fn monitor_finds_nothing(&self, call: &Call) -> Result<bool, ResourceError> {
+        if let Some(orphan) = self.search.straggler() {
+            return Err(ResourceError::give_up(survives_its_leader(orphan)));
+        }
         let reply = self.instance.monitor(call.time_left() / 4, true).await;
         match reply.code {
             Some(code) if code::is_blind(code) && self.search.is_conclusive => Ok(true),

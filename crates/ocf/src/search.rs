@@ -101,7 +101,7 @@ impl Search {
             }
         }
         let left_behind = match (&pidfile, claim) {
-            (Some(pidfile), Claim::Dead(pid)) => Pidfile::left_behind(&pidfile.path, pid)?,
+            (Some(pidfile), Claim::Dead(pid)) => Pidfile::left_behind(Some(&pidfile.path), pid)?,
             _ => Vec::new(),
         };
         if let Some(pidfile) = &mut pidfile {

@@ -9,7 +9,7 @@ use winddown_core::ladder::{
 };
 use winddown_core::text::printable;
 use winddown_core::{ResourceError, async_trait};
-use winddown_process::{Command, count_stop, rung_environment, warn_if_shrunk};
+use winddown_process::{Command, count_stop, rung_environment, survives_its_leader, warn_if_shrunk};
 
 use crate::code;
 use crate::instance::{Instance, PARAMETER_PREFIX, Reply};
@@ -220,7 +220,7 @@ impl Stoppable for Service<'_> {
             return Ok(up);
         }
         if let Some(process) = self.search.straggler() {
-            return Ok(Standing::Up(format!("pid {} survives in the dead service's session", process.pid())));
+            return Ok(Standing::Up(survives_its_leader(process)));
         }
         if let Some(process) = self.search.named_now() {
             return Ok(Standing::Up(format!("the service runs again, as pid {}", process.pid())));

@@ -20,7 +20,7 @@ mod tree;
 pub use command::{Command, Output, pass_through};
 pub use error::ProcessError;
 pub use identity::{Process, boot_id, pid_namespace};
-pub use pidfile::Pidfile;
+pub use pidfile::{Pidfile, survives_its_leader};
 pub use rule::{Marker, Rule};
 pub use stop::{DEFAULT_SCHEDULE, count_stop, rung_environment, warn_if_shrunk};
 pub use supervise::{Supervised, supervise};

@@ -71,14 +71,24 @@ impl Pidfile {
         }
     }
 
-    /// The processes still in the session of `dead_pid`, if the file at `path` named it during this
-    /// boot. That is too weak a tie to signal them by, but enough to doubt that the service is down.
-    pub fn left_behind(path: &Path, dead_pid: u32) -> Result<Vec<Process>, ProcessError> {
-        let age = path.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age.is_none_or(|age| age > since_boot()) {
+    /// What a file that named `pid` just now would say.
+    pub fn of_pid(pid: u32) -> Result<Self, ProcessError> {
+        Ok(Process::find(pid)?.map_or(Self::Dead(pid), Self::Live))
+    }
+
+    /// The processes still in the session of `dead_pid`, unless a `file` named it before this boot.
+    /// That is too weak a tie to signal them by, but enough to doubt that the service is down.
+    pub fn left_behind(file: Option<&Path>, dead_pid: u32) -> Result<Vec<Process>, ProcessError> {
+        let age = |path: &Path| path.metadata().and_then(|metadata| metadata.modified()).ok()?.elapsed().ok();
+        if file.is_some_and(|path| age(path).is_none_or(|age| age > since_boot())) {
             return Ok(Vec::new());
         }
         let table = Entry::all(Default::default())?.into_values();
         Ok(table.filter(|entry| entry.session == dead_pid).map(|entry| entry.process).collect())
     }
+}
+
+/// Why one of [`Pidfile::left_behind`] keeps a service from counting as down.
+pub fn survives_its_leader(orphan: Process) -> String {
+    format!("the main process is dead, but pid {} survives in its session", orphan.pid())
 }

@@ -42,3 +42,25 @@ async fn a_stack_climbs_the_ladder_of_an_agent_that_claims_success_and_refuses_a
     assert_eq!(delete("agent/100ms/KILL").await.success().json()["counts"]["unverified"], 0);
     assert!(!service.is_running());
 }
+
+#[tokio::test]
+async fn what_a_dead_main_process_left_in_its_session_keeps_its_data_from_being_deleted() {
+    let scripted = Scripted::new().await;
+    let sandbox = &scripted.sandbox;
+    // The worker ends with the sandbox.
+    let leader = "while [ -e data ]; do sleep 0.1; done > /dev/null 2>&1 & echo $$ > service.pid";
+    let data = sandbox.write("data", "");
+    start_script(sandbox, &format!("setsid --wait sh -c '{leader}'; echo ready >&2")).await.wait().await.success();
+    let pid = std::fs::read_to_string(sandbox.path("service.pid")).unwrap();
+    for service in [
+        "type: ocf, agent: scripted, ocf_root: ocf, pidfile: service.pid",
+        "type: process, pidfile: service.pid",
+        &format!("type: process, pid: {}", pid.trim()),
+    ] {
+        let resources = format!("  service: {{ {service}, depends_on: data }}\n  data: {{ type: path, path: data }}");
+        sandbox.write("stack.yaml", format!("resources:\n{resources}"));
+        let failed = sandbox.run("winddown-stack", &["delete", "stack.yaml", "--yes", "--json"]).await.exits(1);
+        assert!(failed.stdout.contains("survives in its session") && data.exists(), "{failed}");
+    }
+    sandbox.run("winddown-agent", &["stop", "--pid", pid.trim()]).await.exits(1);
+}

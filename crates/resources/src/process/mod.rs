@@ -13,7 +13,9 @@ use winddown_core::{
     ResourceError, ResourceType, async_trait,
 };
 use winddown_ocf::{ProfileError, Profiles};
-use winddown_process::{DEFAULT_SCHEDULE, Pidfile, Tree, count_stop, pid_namespace, warn_if_shrunk};
+use winddown_process::{
+    DEFAULT_SCHEDULE, Pidfile, Tree, count_stop, pid_namespace, survives_its_leader, warn_if_shrunk,
+};
 
 use self::identity::Identity;
 use self::name::Name;
@@ -101,7 +103,10 @@ impl Resource for ProcessResource {
     async fn pin(&self, _call: &Call) -> Result<Pin, ResourceError> {
         Ok(match self.name.look_up()? {
             Pidfile::Live(main) => Pin::Present(Identity::of(main)?.to_string()),
-            Pidfile::Dead(_) => Pin::Absent,
+            Pidfile::Dead(pid) => match Pidfile::left_behind(self.name.file(), pid)?.first() {
+                Some(orphan) => return Err(ResourceError::give_up(survives_its_leader(*orphan))),
+                None => Pin::Absent,
+            },
             _ => Pin::Present(Identity::Unseen.to_string()),
         })
     }

@@ -36,9 +36,13 @@ impl Name {
     /// Who holds the name now.
     pub(super) fn look_up(&self) -> Result<Pidfile, ProcessError> {
         match self {
-            Self::Pid(pid) => Ok(Process::find(*pid)?.map_or(Pidfile::Dead(*pid), Pidfile::Live)),
+            Self::Pid(pid) => Pidfile::of_pid(*pid),
             Self::Pidfile(path) => Pidfile::read(Path::new(path)),
         }
+    }
+
+    pub(super) fn file(&self) -> Option<&Path> {
+        if let Self::Pidfile(path) = self { Some(Path::new(path)) } else { None }
     }
 
     /// The name and, if a process has it, that one's place in the family tree: stopping a parent
