@@ -105,6 +105,10 @@ impl Policy {
         policy
     }
 
+    pub(crate) fn agent_cleans_up(&self) -> bool {
+        self.profile.as_ref().is_none_or(|profile| profile.agent_cleans_up)
+    }
+
     pub(crate) fn climbs_on(&self, shutdown: Shutdown) -> bool {
         shutdown == Shutdown::Stop || self.demote.is_some()
     }

@@ -52,7 +52,7 @@ impl StopLadder for NoRungs {
 
 impl<'a> Service<'a> {
     pub(crate) fn new(instance: &'a Instance, policy: &'a Policy, mut search: Search, shutdown: Shutdown) -> Self {
-        let is_tidy = policy.profile.as_ref().is_some_and(|profile| !profile.agent_cleans_up);
+        let is_tidy = !policy.agent_cleans_up();
         search.tree =
             instance.variables.iter().fold(search.tree, |tree, (name, value)| tree.with_variable(name, value));
 
@@ -232,10 +232,13 @@ impl Stoppable for Service<'_> {
         }
         let reply =
             self.instance.monitor(deadline.saturating_duration_since(Instant::now()), !self.agent_is_blind).await;
+        // With nothing ever seen, and no cleanup, a monitor that fails may be looking at a wedged service
+        // that the profile's rules have missed.
+        let is_explained = self.was_seen || self.policy.agent_cleans_up() || reply.code.is_some_and(code::is_blind);
         Ok(match reply.code {
             Some(code::NOT_RUNNING) => Standing::Down,
             Some(code) if code::is_running(code) => Standing::Up("monitor says that it is running".to_owned()),
-            _ if self.search.is_conclusive => {
+            _ if self.search.is_conclusive && is_explained => {
                 tracing::warn!("no process is left, though {}", printable(&reply.text));
                 Standing::Down
             }

@@ -98,6 +98,13 @@ async fn apache_with_a_frozen_or_a_killed_parent_leaves_no_worker() {
     apache.call("stop", 10).await.success();
     assert_eq!(apache.living(&family).await, "");
     apache.starts_and_stops_again().await;
+
+    // Started with no `-f`, it matches no rule, and its monitor fails.
+    apache.host.sh("apache2ctl start").await;
+    eventually("its pidfile", async || apache.host.exec(&["test", "-s", pidfile]).await.code == 0).await;
+    let family = apache.family(pidfile).await;
+    apache.with("statusurl", "http://127.0.0.1/missing").call("stop", 180).await.success();
+    assert_eq!(apache.living(&family).await, "");
 }
 
 #[tokio::test]
