@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use winddown_core::ladder::{Ladder, LadderError, Rung};
+use winddown_core::ladder::{Action, Ladder, LadderError, Rung};
 use winddown_core::text::suggestion;
 
 use crate::instance::Instance;
@@ -99,8 +99,13 @@ impl Policy {
         let max_rung = instance.parameter(MAX_RUNG).map(str::to_owned);
         let mut policy = Self { profile, pidfile, mistakes, chosen, max_rung, demote };
         let shutdowns = [Shutdown::Stop, Shutdown::Demote].into_iter().filter(|shutdown| policy.climbs_on(*shutdown));
-        if let Some(error) = shutdowns.filter_map(|shutdown| policy.as_written(shutdown).err()).next() {
-            policy.mistakes.push(Mistake { parameter: Some(MAX_RUNG.to_owned()), message: error.to_string() });
+        let fault = |shutdown| match policy.as_written(shutdown) {
+            Ok(ladder) if ladder.allowed().iter().any(|rung| rung.action != Action::Nothing) => None,
+            Ok(_) => Some("no rung may run, as the first loses data; name the last that may".to_owned()),
+            Err(error) => Some(error.to_string()),
+        };
+        if let Some(message) = shutdowns.filter_map(fault).next() {
+            policy.mistakes.push(Mistake { parameter: Some(MAX_RUNG.to_owned()), message });
         }
         policy
     }
@@ -192,6 +197,12 @@ pub(crate) mod tests {
         assert_eq!(rungs("pgsql", &[(LADDER, "INT"), ("winddown_typo", "1")]), ("INT".into(), 1));
         assert_eq!(rungs("pgsql", &[(LADDER, "pgslq"), (MAX_RUNG, "fast")]), ("fast".into(), 1));
         assert_eq!(rungs("Dummy", &[(PIDFILE, "/run/x.pid"), (MAX_RUNG, "2")]), ("agent agent-2".into(), 1));
+    }
+
+    #[test]
+    fn a_ladder_of_which_no_rung_may_run_is_a_mistake() {
+        assert_eq!(rungs("redis", &[(LADDER, "KILL")]), ("shutdown".into(), 1));
+        assert_eq!(rungs("redis", &[(LADDER, "KILL"), (MAX_RUNG, "KILL")]), ("KILL".into(), 0));
     }
 
     #[test]
