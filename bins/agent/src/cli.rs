@@ -94,6 +94,9 @@ pub(crate) struct Stop {
     pub(crate) subject: Subject,
     #[command(flatten)]
     pub(crate) climbing: Climbing,
+    /// Exit 1 if the pidfile is missing, empty or stale, which proves nothing about the service
+    #[arg(long)]
+    pub(crate) must_verify: bool,
     /// Print one JSON document
     #[arg(long)]
     pub(crate) json: bool,

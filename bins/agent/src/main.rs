@@ -1,5 +1,6 @@
 //! `winddown-agent`: stops a service through an escalating ladder, inside one deadline.
 
+mod answer;
 mod cli;
 mod history;
 mod install;
@@ -14,7 +15,7 @@ use clap::{CommandFactory, Parser};
 use winddown_app::{Exit, Failure, Loader, Telemetry, conclude};
 
 use crate::cli::{Cli, Command};
-use crate::settings::Settings;
+use crate::settings::{Config, Settings};
 
 fn main() -> ExitCode {
     // A shim's arguments are the wrapped agent's, so they must not be read as flags of ours.
@@ -27,21 +28,19 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode, Failure> {
     let loader = Loader::<Settings>::new(&cli.common);
-    let config = match &cli.command {
-        Command::Common(command) => return command.run(Cli::command(), loader).map(ExitCode::from),
-        // A mistake in the configuration must not keep a service from stopping.
-        Command::Stop(_) => loader.load_leniently(),
-        _ => loader.load()?,
-    };
-    let telemetry = Telemetry::start(&config);
-    let exit = match cli.command {
-        Command::Stop(arguments) => return stop::stop(&arguments, &config, telemetry).map(ExitCode::from),
-        Command::Run(arguments) => return stop::run(&arguments, &config, telemetry),
-        Command::Install(arguments) => install::install(arguments),
-        Command::Uninstall(arguments) => install::uninstall(arguments),
-        Command::Ladder(arguments) => ladder::show(&arguments, &config),
-        Command::History(arguments) => history::show(&arguments, &config),
-        Command::Common(_) => Ok(()),
-    };
-    exit.map(|()| Exit::Done.into())
+    match cli.command {
+        Command::Common(command) => command.run(Cli::command(), loader).map(ExitCode::from),
+        Command::Stop(arguments) => stop::stop(&arguments, loader),
+        Command::Run(arguments) => stop::run(&arguments, &loader.load()?),
+        // A package's scripts call these two, so a mistake in settings that they do not use must not fail them.
+        Command::Install(arguments) => with_log(&loader.load_leniently(), |_| install::install(arguments)),
+        Command::Uninstall(arguments) => with_log(&loader.load_leniently(), |_| install::uninstall(arguments)),
+        Command::Ladder(arguments) => with_log(&loader.load()?, |config| ladder::show(&arguments, config)),
+        Command::History(arguments) => with_log(&loader.load()?, |config| history::show(&arguments, config)),
+    }
+}
+
+fn with_log(config: &Config, command: impl FnOnce(&Config) -> Result<(), Failure>) -> Result<ExitCode, Failure> {
+    let _telemetry = Telemetry::start(config);
+    command(config).map(|()| Exit::Done.into())
 }

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use winddown_app::{Exit, Failure, Telemetry, conclude, print, print_json};
+use winddown_app::{Exit, Failure, Loader, Telemetry, print, print_json};
 use winddown_core::ladder::{Ladder, climb};
 use winddown_core::text::printable;
 use winddown_ocf::{ProfileError, Profiles};
@@ -12,14 +12,23 @@ use winddown_process::{
     Command, Pidfile, ProcessError, Tree, count_stop, supervise, survives_its_leader, warn_if_shrunk,
 };
 
+use crate::answer::{end_after, give};
 use crate::cli::{self, Climbing, Subject};
 use crate::history::{Outcome, Record};
-use crate::settings::{Config, profiles};
+use crate::settings::{Config, Settings, profiles};
 
 /// How long a collector may delay the answer to whoever waits for a stop.
 pub(crate) const FLUSH_TIME: Duration = Duration::from_millis(100);
 
-pub(crate) fn stop(arguments: &cli::Stop, config: &Config, telemetry: Telemetry) -> Result<Exit, Failure> {
+/// With a shorter timeout, a loaded machine would look stuck.
+const LEAST_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(crate) fn stop(arguments: &cli::Stop, loader: Loader<Settings>) -> Result<ExitCode, Failure> {
+    let timeout = arguments.climbing.limits.timeout;
+    end_after(timeout.max(LEAST_PATIENCE), |why| Failure::failed(why).report() as i32);
+    // A mistake in the configuration must not keep a service from stopping.
+    let config = &loader.load_leniently();
+    let telemetry = Telemetry::start(config);
     let ladder = match ladder(&arguments.climbing, &profiles(config)) {
         Ok(ladder) if config.skipped().is_empty() => Ok(ladder),
         Err(error @ ProfileError::File { .. }) => ladder(&arguments.climbing, &Profiles::built_in())
@@ -30,17 +39,22 @@ pub(crate) fn stop(arguments: &cli::Stop, config: &Config, telemetry: Telemetry)
         other => other.map(Ladder::lossless),
     };
     let ladder = ladder.map_err(Failure::usage)?;
-    let timeout = arguments.climbing.limits.timeout;
     let record = telemetry.root_span("stop").in_scope(|| stop_subject(&arguments.subject, &ladder, timeout))?;
+    let code = give(|| tell(&record, arguments).unwrap_or_else(|failure| failure.report()) as i32);
     record.keep(config);
     telemetry.finish(FLUSH_TIME);
+    Ok(code)
+}
 
+fn tell(record: &Record, arguments: &cli::Stop) -> Result<Exit, Failure> {
+    let has_failed =
+        record.result == Outcome::Failed || (record.result == Outcome::Unverified && arguments.must_verify);
     if arguments.json {
-        print_json(&record)?;
-    } else if record.result != Outcome::Failed {
+        print_json(record)?;
+    } else if !has_failed {
         print(printable(&record.message))?;
     }
-    if record.result == Outcome::Failed { Err(Failure::failed(record.message)) } else { Ok(Exit::Done) }
+    if has_failed { Err(Failure::failed(&record.message)) } else { Ok(Exit::Done) }
 }
 
 fn stop_subject(subject: &Subject, ladder: &Ladder, timeout: Duration) -> Result<Record, Failure> {
@@ -71,7 +85,8 @@ fn stop_subject(subject: &Subject, ladder: &Ladder, timeout: Duration) -> Result
     Ok(Record::without_rungs(&service, result, message))
 }
 
-pub(crate) fn run(arguments: &cli::Run, config: &Config, telemetry: Telemetry) -> Result<ExitCode, Failure> {
+pub(crate) fn run(arguments: &cli::Run, config: &Config) -> Result<ExitCode, Failure> {
+    let telemetry = Telemetry::start(config);
     let ladder = ladder(&arguments.climbing, &profiles(config)).map_err(Failure::usage)?;
     let (command, runtime) = (Command::new(&arguments.command), runtime()?);
     let supervising = supervise(&command, &ladder, arguments.climbing.limits.timeout);
@@ -84,7 +99,7 @@ pub(crate) fn run(arguments: &cli::Run, config: &Config, telemetry: Telemetry) -
                 ProcessError::System { cause, .. } if cause.kind() == std::io::ErrorKind::PermissionDenied => 126,
                 _ => 1,
             };
-            conclude(Err(Failure::failed(error)));
+            Failure::failed(error).report();
             return Ok(code.into());
         }
     };

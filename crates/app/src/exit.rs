@@ -51,22 +51,19 @@ impl Failure {
         Self { exit: Exit::Unreachable, message: message.to_string() }
     }
 
-    /// The code to end with.
-    pub fn exit(&self) -> Exit {
+    /// Says on standard error what went wrong, and gives the code to end with.
+    pub fn report(&self) -> Exit {
+        let lines: Vec<_> = self.message.lines().map(printable).collect();
+        if crate::telemetry::logs_are_json() {
+            tracing::error!(exit = self.exit as u8, "{}", lines.join("\n"));
+        } else {
+            note(format_args!("error: {}", lines.join("\n")));
+        }
         self.exit
     }
 }
 
 /// Turns a command's result into `main`'s, reporting a failure on standard error.
 pub fn conclude(result: Result<Exit, Failure>) -> ExitCode {
-    let exit = result.unwrap_or_else(|failure| {
-        let lines: Vec<_> = failure.message.lines().map(printable).collect();
-        if crate::telemetry::logs_are_json() {
-            tracing::error!(exit = failure.exit as u8, "{}", lines.join("\n"));
-        } else {
-            note(format_args!("error: {}", lines.join("\n")));
-        }
-        failure.exit
-    });
-    exit.into()
+    result.unwrap_or_else(|failure| failure.report()).into()
 }

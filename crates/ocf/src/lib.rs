@@ -18,4 +18,4 @@ mod shim;
 pub use profile::{ProfileError, Profiles};
 pub use resource::OcfType;
 #[doc(hidden)]
-pub use shim::{Answer, InstallError, Installed, Provider, Shim, Stop, Surroundings};
+pub use shim::{Answer, InstallError, Installed, Provider, Shim, Surroundings};

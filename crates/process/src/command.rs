@@ -11,7 +11,8 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use winddown_core::ladder::Signal;
 
-use crate::identity::{Entry, ends_within};
+use crate::identity::ends_within;
+use crate::table::Entry;
 use crate::{Process, ProcessError, Tree};
 
 /// The end of each stream is kept, up to so many bytes.

@@ -69,11 +69,23 @@ async fn stop_returns_only_when_a_large_process_has_really_ended() {
 }
 
 #[tokio::test]
+async fn stop_answers_though_its_history_or_its_configuration_hangs() {
+    let sandbox = Sandbox::new();
+    let hang = "mkdir -p .state/winddown/agent; mkfifo .state/winddown/agent/history.jsonl stuck.toml";
+    let mut service = start_script(&sandbox, &format!("{hang}; {STUBBORN}")).await;
+    let stuck = agent(&sandbox, "stop --pidfile service.pid --config stuck.toml --timeout 1s").await.exits(1);
+    assert!(stuck.stderr.contains("no answer in time") && service.is_running(), "{stuck}");
+    agent(&sandbox, "stop --pidfile service.pid --ladder KILL --timeout 10s").await.success();
+    assert_eq!(service.wait().await.code, 137);
+}
+
+#[tokio::test]
 async fn a_pid_that_was_reused_is_left_alone() {
     let sandbox = Sandbox::new();
     let mut stranger =
         start_script(&sandbox, &format!("echo $$ > old.pid; touch -d '1 hour ago' old.pid; {STUBBORN}")).await;
     assert!(agent(&sandbox, "stop --pidfile old.pid --ladder KILL").await.success().stdout.starts_with("unverified"));
+    agent(&sandbox, "stop --pidfile old.pid --ladder KILL --must-verify").await.exits(1);
     assert!(stranger.is_running());
 }
 

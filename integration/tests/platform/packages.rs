@@ -94,6 +94,8 @@ async fn the_agent_package_wraps_the_stock_agents_and_shares_a_machine_with_the_
              for action in start monitor stop; do $OCF_ROOT/resource.d/winddown/Dummy $action; done")
         .await;
 
+    host.write("/etc/winddown/config.toml", "log_levl = 'a typo must not jam dpkg'").await;
+    host.sh(&format!("{INSTALL} /packages/{AGENT}_*.deb")).await;
     host.sh(&format!("{INSTALL} /packages/{STACK}_*.deb /packages/{JANITOR}_*.deb; dpkg --purge {AGENT}")).await;
     host.sh("test ! -e /usr/lib/ocf/resource.d/winddown/nginx; test -s /etc/winddown/config.toml").await;
 }

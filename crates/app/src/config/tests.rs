@@ -49,7 +49,7 @@ impl Host {
 
     fn mistake(&self, variables: &[(&str, &str)]) -> String {
         let failure = self.loader(variables).load().err().unwrap();
-        assert_eq!(failure.exit(), Exit::Usage);
+        assert_eq!(failure.report(), Exit::Usage);
         failure.to_string().replace(&self.path(""), "")
     }
 }

@@ -45,17 +45,8 @@ pub struct Answer {
     pub output: Option<String>,
     /// The line to print last on standard error.
     pub reason: Option<String>,
-    /// The stop, if the action was one.
-    pub stop: Option<Box<Stop>>,
-}
-
-/// A stop that a shim made.
-#[derive(Debug)]
-pub struct Stop {
-    /// The resource's name in the cluster.
-    pub service: String,
-    /// How it went.
-    pub climb: Climb,
+    /// How the stop went, if the action was one.
+    pub climb: Option<Box<Climb>>,
 }
 
 impl Answer {
@@ -144,7 +135,7 @@ impl Shim {
                 code: output.code().unwrap_or(code::FAILED),
                 reason: Some(output.stderr.trim_end().to_owned()).filter(|stderr| !stderr.is_empty()),
                 output: Some(metadata::with_our_parameters(&output.stdout).unwrap_or(output.stdout)),
-                stop: None,
+                climb: None,
             },
             Err(error) => Answer::because(code::NOT_INSTALLED, error),
         }
@@ -217,7 +208,7 @@ impl Shim {
             health.within(self.time_for_hint(), Health::forget);
         }
         let answer = Answer::because(code, &climb);
-        Answer { stop: Some(Box::new(Stop { service: self.instance.name.clone(), climb })), ..answer }
+        Answer { climb: Some(Box::new(climb)), ..answer }
     }
 }
 
