@@ -7,7 +7,7 @@ use winddown_core::{Origin, Registry};
 use winddown_engine::{PlanBuilder, ResourceSpec};
 
 use crate::Error;
-use crate::template::{Body, Stack, render_fields};
+use crate::template::{Body, Member, Stack, render_fields};
 
 /// A part of a group to remove. A group inside another is named by its path, as in `racks/3/nodes`.
 #[derive(Clone, Debug)]
@@ -89,6 +89,13 @@ impl Shrink {
                 "the server of `{}` chooses which members of `{group}` go; shrink it to a size",
                 holder.name
             )));
+        }
+        // An import lists the group's members too, and the server would take no notice of their policy.
+        if let Some((_, listed)) = root.locate(group) {
+            let leaves = |member: &&Member| member.name.parse().is_ok_and(|index| self.removes(index));
+            if listed.is_retained() || listed.entries().iter().filter(leaves).any(Member::retains_anything) {
+                return Err(root.source.error(listed.line, format!("this would remove a retained part of `{group}`")));
+            }
         }
         let mut spec = ResourceSpec::new(group, type_name, properties).origin(Origin::new(&root.source.directory));
         if let Some(options) = &holder.options {

@@ -89,6 +89,20 @@ impl Member {
     pub(crate) fn count(&self) -> Option<u64> {
         self.options.as_ref()?.count
     }
+
+    /// The stack's entries, if it is a nested one.
+    pub(crate) fn entries(&self) -> &[Member] {
+        if let Body::Nested(stack) = &self.body { &stack.members } else { &[] }
+    }
+
+    pub(crate) fn is_retained(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.retain)
+    }
+
+    /// Whether it, or anything in it, says that it is retained.
+    pub(crate) fn retains_anything(&self) -> bool {
+        self.is_retained() || self.entries().iter().any(Self::retains_anything)
+    }
 }
 
 impl Stack {

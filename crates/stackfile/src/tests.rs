@@ -33,6 +33,12 @@ impl ResourceType for Thing {
     fn build(&self, _: &Properties) -> Result<Box<dyn Resource>, ResourceError> {
         Err(ResourceError::give_up("planning builds nothing"))
     }
+
+    /// One at `holds-NAME` has a group of that name on its server.
+    fn shrink(&self, properties: &Properties, group: &str, size: u64) -> Option<(String, Properties)> {
+        let holds = properties.parse::<ThingFields>().ok()?.at? == format!("holds-{group}");
+        holds.then(|| ("thing".to_owned(), Properties::new().with("at", format!("from-{size}"))))
+    }
 }
 
 /// Plans the first of `files`.
@@ -167,6 +173,19 @@ fn a_shrink_takes_only_the_named_members() {
         shrunk(Shrink::to("node", 1)).unwrap_err(),
         "s.yaml: the stack has no group `node`; did you mean `nodes`?"
     );
+}
+
+#[test]
+fn a_server_is_not_asked_to_shrink_away_what_the_file_retains() {
+    let shrunk = |nodes: &str, size| {
+        let text = format!("resources:\n  root: {{type: thing, at: holds-nodes}}\n  nodes: {nodes}");
+        plan_with(&[("s.yaml", &text)], |reader| reader.shrink(Shrink::to("nodes", size))).map(|plan| outline(&plan))
+    };
+    let third_is_kept = "{resources: {2: {resources: {disk: {type: thing, deletion_policy: retain}}}}}";
+    assert_eq!(shrunk(third_is_kept, 3).unwrap(), ["1 nodes from-3"]);
+    for nodes in [third_is_kept, "{type: thing, deletion_policy: retain}"] {
+        assert_eq!(shrunk(nodes, 2).unwrap_err(), "s.yaml:3: this would remove a retained part of `nodes`");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 mod access;
 mod api;
+mod goal;
 mod group;
 mod import;
 mod location;
