@@ -315,3 +315,22 @@ fn no_mutation_of_a_file_panics() {
     }
     assert!((500..1000).contains(&refused), "{refused}");
 }
+
+#[test]
+fn a_parameter_that_every_include_overrides_is_refused_as_unused() {
+    let planned = |argument: &str, env: &str| {
+        let outer = format!("resources: {{sub: {{file: sub.yaml, parameters: {{env: '{argument}'}}}}}}");
+        let sub = "parameters: {env: {}}\nresources: {db: {type: thing, at: '${env}'}}";
+        plan_with(&[("s.yaml", &outer), ("sub.yaml", sub)], |reader| reader.parameter("env", env))
+            .map(|plan| outline(&plan))
+    };
+    assert_eq!(planned("staging", "prod").unwrap_err(), "s.yaml: the stack has no parameter `env`");
+    assert_eq!(planned("staging", "staging").unwrap(), ["1 sub/db staging"]);
+    assert_eq!(planned("eu-${env}", "prod").unwrap(), ["1 sub/db eu-prod"]);
+}
+
+#[test]
+fn a_default_may_use_the_parameters_before_it() {
+    let text = "parameters: {env: staging, db: 'shop-${env}'}\nresources: {a: {type: thing, at: '${db}'}}";
+    assert_eq!(outline(&plan(text).unwrap()), ["1 a shop-staging"]);
+}

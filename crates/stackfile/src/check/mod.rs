@@ -84,7 +84,7 @@ impl Checker {
         let fields: Vec<_> = fields.iter().filter(|field| !field.key.starts_with("x-")).cloned().collect();
         reader.only_fields(&fields, &TOP_FIELDS)?;
         if let Some(declarations) = find(&fields, "parameters") {
-            reader.scope.parameters = Rc::new(declare_parameters(&reader, declarations)?);
+            declare_parameters(&mut reader, declarations)?;
         }
         for target in find(&fields, "targets").map(|targets| reader.map(targets)).transpose()?.unwrap_or_default() {
             let name = reader.without_index(target, &reader.substituted(target, &target.key)?)?;
@@ -115,6 +115,12 @@ impl Checker {
         for argument in arguments {
             Rc::make_mut(&mut caller.scope.parameters).insert(argument.key.to_string(), Some(outer.text(argument)?));
         }
+        // A value from outside has no effect in a file that is passed another, so that is no use of it.
+        let is_shadowed = |name: &&str| {
+            !outer.tally.parameters.borrow().contains(*name)
+                && outer.scope.parameters.get(*name) != caller.scope.parameters.get(*name)
+        };
+        let shadowed: Vec<&str> = arguments.iter().map(|argument| &*argument.key).filter(is_shadowed).collect();
         let key = (path.clone(), caller.scope.clone());
         if let Some(stack) = self.included.get(&key) {
             return Ok(stack.clone());
@@ -137,14 +143,14 @@ impl Checker {
         self.including.push(real);
         let stack = Rc::new(self.stack(&reader, resources_of(&reader, &fields)?, nesting)?);
         self.including.pop();
+        shadowed.into_iter().for_each(|name| _ = outer.tally.parameters.borrow_mut().remove(name));
         self.included.insert(key, stack.clone());
         Ok(stack)
     }
 }
 
 /// A value from outside beats a default, so that `--param env=prod` holds in every included file.
-fn declare_parameters(reader: &Reader, declarations: &Entry) -> Result<Parameters, Error> {
-    let mut parameters = Parameters::clone(&reader.scope.parameters);
+fn declare_parameters(reader: &mut Reader, declarations: &Entry) -> Result<(), Error> {
     for entry in reader.map(declarations)? {
         let default = match &entry.value.shape {
             Shape::Text(_) => Some(entry),
@@ -154,16 +160,17 @@ fn declare_parameters(reader: &Reader, declarations: &Entry) -> Result<Parameter
                 find(fields, "default")
             }
         };
-        let value = parameters.entry(entry.key.to_string()).or_default();
-        if value.is_none() {
-            *value = default.map(|default| reader.text_in(entry, &default.value)).transpose()?;
-        }
+        let value = match reader.scope.parameters.get(&*entry.key).cloned().flatten() {
+            None => default.map(|default| reader.text_in(entry, &default.value)).transpose()?,
+            given => given,
+        };
         if value.as_ref().is_some_and(Text::is_blank) {
             return Err(reader.source.error(entry.line, format!("the parameter `{}` is empty", entry.key)));
         }
         reader.tally.parameters.borrow_mut().insert(entry.key.to_string());
+        Rc::make_mut(&mut reader.scope.parameters).insert(entry.key.to_string(), value);
     }
-    Ok(parameters)
+    Ok(())
 }
 
 fn limits(reader: &Reader, target: &Entry) -> Result<Limits, Error> {
