@@ -15,6 +15,7 @@ mod path;
 mod postgres;
 mod process;
 mod schema;
+mod server;
 mod settings;
 #[cfg(feature = "znode")]
 mod znode;

@@ -11,7 +11,7 @@ use url::Url;
 use winddown_core::{DefaultTarget, Description, Footprint, Properties, PropertyError, ResourceError};
 
 use crate::Settings;
-use crate::http::client::is_loopback;
+use crate::server::is_loopback;
 
 const DEFAULT_ADDRESS: &str = "unix:///var/run/docker.sock";
 

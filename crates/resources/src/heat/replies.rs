@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use crate::http::reply::reason;
+use crate::server::reason;
 
 /// A stack's full address. Heat answers "not found" to the right id under another name.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]

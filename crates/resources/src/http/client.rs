@@ -1,29 +1,18 @@
 //! HTTP clients that follow no redirect and repeat no request by themselves.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use reqwest::{Certificate, Client, Identity, redirect, retry};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 use winddown_core::ResourceError;
 
 use super::reply::causes;
+use crate::server::is_loopback;
 
 /// Leaves a resource time for further attempts when an address swallows packets.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Whether `url` leads to the machine that asks.
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-    match url.host() {
-        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
-        Some(Host::Ipv4(address)) => is_own(address.into()),
-        Some(Host::Ipv6(address)) => is_own(address.to_canonical()),
-        None => false,
-    }
-}
 
 /// PEM files for TLS.
 #[derive(Clone, Debug, Default)]
@@ -88,22 +77,4 @@ impl Clients {
 async fn read(file: &Path) -> Result<Vec<u8>, String> {
     let bytes = tokio::fs::read(file).await.map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_spelling_of_this_machine_is_loopback() {
-        let on = |host: &str| is_loopback(&Url::parse(&format!("http://{host}:1/")).unwrap());
-        for host in
-            ["localhost", "LOCALHOST.", "a.localhost", "127.9.0.1", "127.1", "0.0.0.0", "[::1]", "[::ffff:7f00:1]"]
-        {
-            assert!(on(host), "{host}");
-        }
-        for host in ["localhost.test", "notlocalhost", "192.0.2.1", "[2001:db8::1]"] {
-            assert!(!on(host), "{host}");
-        }
-    }
 }

@@ -16,7 +16,8 @@ use winddown_core::{Call, ResourceError};
 use super::address;
 use super::client::{Clients, Tls};
 use super::credentials::{Credentials, Source};
-use super::reply::{body_start, reason, status_error, transport_error};
+use super::reply::{body_start, status_error, transport_error};
+use crate::server::reason;
 
 /// A DELETE may do its work before it answers, but a GET this slow is better asked again.
 const GET_TIMEOUT: Duration = Duration::from_secs(60);

@@ -15,10 +15,10 @@ use winddown_core::{
     DefaultTarget, Description, Origin, Properties, PropertyError, Registry, Resource, ResourceError, ResourceType,
 };
 
-use self::client::is_loopback;
 use self::connection::Connection;
 use self::resource::HttpResource;
 use crate::Settings;
+use crate::server::is_loopback;
 
 pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
     registry.register(HttpType { settings: settings.clone(), anonymous: Arc::default(), named: Mutex::default() });

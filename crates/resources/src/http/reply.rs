@@ -11,9 +11,6 @@ use winddown_core::{Call, ResourceError};
 /// A body up to this size is read to its end, which lets its connection be used again.
 const BODY_LIMIT: usize = 64 * 1024;
 
-/// A reason is stored with each failure and shown on one line.
-const REASON_CHARACTERS: usize = 300;
-
 /// Classes a status that is not the one hoped for.
 pub(crate) fn status_error(status: StatusCode, headers: &HeaderMap, message: String) -> ResourceError {
     let error = match status.as_u16() {
@@ -64,15 +61,6 @@ pub(crate) async fn body_start(response: &mut Response) -> String {
         body.extend_from_slice(&chunk);
     }
     String::from_utf8_lossy(&body).into_owned()
-}
-
-/// A server's words as one short line that is safe on a terminal.
-pub(crate) fn reason(body: &str) -> String {
-    let mut line = body.split_whitespace().collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = line.char_indices().nth(REASON_CHARACTERS) {
-        line.replace_range(end.., "…");
-    }
-    printable(&line).into_owned()
 }
 
 #[cfg(test)]

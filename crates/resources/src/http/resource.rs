@@ -11,7 +11,8 @@ use winddown_core::{Call, Deletion, Presence, Resource, ResourceError, async_tra
 
 use super::address::{footprint, shown};
 use super::connection::{Answer, Connection};
-use super::reply::{reason, retry_after};
+use super::reply::retry_after;
+use crate::server::reason;
 
 const MAX_REDIRECTS: usize = 5;
 

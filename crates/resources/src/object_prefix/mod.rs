@@ -17,6 +17,7 @@ use winddown_core::{
 use winddown_s3::Connection;
 
 use crate::Settings;
+use crate::server::is_loopback;
 
 pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
     registry.register(ObjectPrefixType { settings: settings.clone() });
@@ -78,11 +79,7 @@ impl ResourceType for ObjectPrefixType {
     fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
         let resource = self.read(&properties)?;
         let endpoint = bucket::endpoint(resource.connection.as_ref());
-        let is_loopback = url::Url::parse(&endpoint).is_ok_and(|url| match url.host() {
-            Some(url::Host::Ipv4(address)) => address.is_loopback(),
-            Some(url::Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(url::Host::Domain("localhost")),
-        });
+        let is_loopback = url::Url::parse(&endpoint).is_ok_and(|url| is_loopback(&url));
         // Two connections may lead to one server, so equal buckets are taken to be the same.
         let space = format!("s3://{}", resource.name);
         let footprint = Footprint::new(&space, resource.prefix.as_ref().split('/'));

@@ -9,7 +9,7 @@ use winddown_store::postgres::Server;
 
 use super::store_guard::StoreGuard;
 use crate::Settings;
-use crate::http::client::is_loopback;
+use crate::server::is_loopback_host;
 
 /// The parameters that a stack file's URL may have. Others name secrets, or files that hold them.
 const HARMLESS_PARAMETERS: [&str; 6] = ["host", "port", "user", "dbname", "sslmode", "sslrootcert"];
@@ -97,9 +97,7 @@ fn bracketed(host: &str) -> String {
 
 /// The description of the server's `kind` of thing called `name`.
 pub(super) fn describe(server: &Server, properties: Properties, kind: &str, name: &str) -> Description {
-    let is_on_this_host = |host: &str| {
-        host.starts_with('/') || Url::parse(&format!("http://{}", bracketed(host))).is_ok_and(|url| is_loopback(&url))
-    };
+    let is_on_this_host = |host: &str| host.starts_with('/') || is_loopback_host(&bracketed(host));
     Description::new(properties, DefaultTarget::Shared(address(server)))
         .bound_to_host(server.hosts().iter().any(|(host, _)| is_on_this_host(host)))
         .with_identity()

@@ -9,7 +9,7 @@ use winddown_core::ResourceError;
 use winddown_core::store::{StoreError, StoreErrorKind};
 use winddown_store::postgres::Server;
 
-use crate::http::reply::reason;
+use crate::server::reason;
 
 /// The database that every cluster has, for sessions that are about other databases.
 pub(super) const MAINTENANCE_DATABASE: &str = "postgres";

@@ -16,6 +16,7 @@ use winddown_store::zookeeper::Ensemble;
 use zookeeper_client::{self as zk, Client};
 
 use crate::Settings;
+use crate::server::is_loopback_host;
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -108,13 +109,12 @@ impl ResourceType for ZnodeType {
     fn describe(&self, properties: Properties, _origin: &Origin) -> Result<Description, PropertyError> {
         let znode = self.read(&properties)?;
         let hosts = znode.ensemble.hosts();
-        let is_loopback = |host: &String| ["localhost:", "127.", "[::1]"].iter().any(|start| host.starts_with(start));
         let description = Description::new(properties, DefaultTarget::Shared(format!("zk://{}", hosts.join(","))));
         let footprints = hosts.iter().map(|host| Footprint::new(format!("zk://{host}"), znode.segments()));
         Ok(footprints
             .fold(description, Description::with_footprint)
             .with_identity()
-            .bound_to_host(hosts.iter().any(is_loopback)))
+            .bound_to_host(hosts.iter().any(|host| is_loopback_host(host))))
     }
 
     fn schema(&self) -> Option<String> {
@@ -251,6 +251,10 @@ mod tests {
         let footprint = |hosts, path| describe(hosts, path).unwrap().footprints.remove(0);
         assert!(footprint("zk1", "/pr/1").contains(&footprint("zk1:2181/pr", "/1/kept")));
         assert!(!footprint("zk1", "/pr/1").contains(&footprint("zk1", "/pr/10")));
-        assert!(describe("127.0.0.1:2181", "/a").unwrap().host_bound);
+        let is_bound = |hosts| describe(hosts, "/a").unwrap().host_bound;
+        assert_eq!(
+            ["127.0.0.1:2181", "0.0.0.0", "zk.localhost", "127.example.com"].map(is_bound),
+            [true, true, true, false]
+        );
     }
 }

@@ -14,8 +14,9 @@ use super::options::Options;
 use super::{base_url, heat_url};
 use crate::heat::api::{appended, request_time};
 use crate::heat::replies::{Fault, time};
-use crate::http::client::{Clients, is_loopback};
+use crate::http::client::Clients;
 use crate::http::reply::{body_start, status_error, transport_error};
+use crate::server::is_loopback;
 
 /// Keystone can lock an account after a few wrong passwords, so one refusal answers all resources.
 const REFUSAL_KEPT: Duration = Duration::from_secs(60);

@@ -14,7 +14,8 @@ pub(super) use self::keystone::Grant;
 use self::keystone::Keystone;
 use self::options::{Options, Variables};
 use crate::Settings;
-use crate::http::client::{Clients, Tls, is_loopback};
+use crate::http::client::{Clients, Tls};
+use crate::server::is_loopback;
 
 /// Bounds the memory of a worker that meets ever new endpoints.
 const CLOUDS_KEPT: usize = 64;
