@@ -41,6 +41,15 @@ async fn a_znode_goes_with_all_below_it_and_its_neighbours_stay() {
 }
 
 #[tokio::test]
+async fn the_store_is_not_deleted_under_another_name_of_its_server() {
+    let site = Site::new().await;
+    let by_name = site.hosts.replace("127.0.0.1", "localhost");
+    site.sandbox.configure(&format!("store = 'zk://{by_name}{}/store'", site.root));
+    let refusal = delete(&site.sandbox, &[znode(&site, "/store", "")]).await.exits(2);
+    assert!(refusal.stderr.contains("the store that this teardown is kept in"), "{refusal}");
+}
+
+#[tokio::test]
 async fn a_znode_in_use_goes_only_if_its_stack_says_so() {
     let site = Site::new().await;
     site.create("pr-1/lock", b"", CreateMode::Ephemeral).await;

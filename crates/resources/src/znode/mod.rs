@@ -2,7 +2,8 @@
 
 mod subtree;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use crate::Settings;
 use crate::server::is_loopback_host;
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(30);
+const HOLDS_THE_STORE: &str = "it holds, or lies inside, the store that this teardown is kept in";
 
 pub(crate) fn register(registry: &mut Registry, settings: &Settings) {
     registry.register(ZnodeType { settings: settings.clone(), sessions: Arc::default() });
@@ -54,6 +56,8 @@ struct Znode {
     address: String,
     path: String,
     delete_ephemerals: bool,
+    /// Servers on which this path is, or holds, a part of the store.
+    store_hosts: Vec<String>,
     sessions: Arc<Sessions>,
 }
 
@@ -72,12 +76,23 @@ impl ZnodeType {
             _ => return Err(PropertyError::new("a znode needs either `hosts` or `connection`")),
         };
         let ensemble = Ensemble::parse(&address).map_err(|cause| PropertyError::field(field, cause.to_string()))?;
-        let znode = Znode { ensemble, address, path, delete_ephemerals, sessions: self.sessions.clone() };
-        self.guard(&znode).map_err(|why| PropertyError::field("path", why))?;
+        let sessions = self.sessions.clone();
+        let mut znode = Znode { ensemble, address, path, delete_ephemerals, store_hosts: Vec::new(), sessions };
+        znode.store_hosts = self.hosts_of_store_at(&znode);
+        Self::guard(&znode).map_err(|why| PropertyError::field("path", why))?;
         Ok(znode)
     }
 
-    fn guard(&self, znode: &Znode) -> Result<(), &'static str> {
+    /// The store's servers, if its path holds the znode's or lies inside it.
+    fn hosts_of_store_at(&self, znode: &Znode) -> Vec<String> {
+        let store = self.settings.store_url().filter(|url| url.starts_with("zk://"));
+        let store = store.and_then(|url| Ensemble::parse(url.split('?').next()?.rsplit('@').next()?).ok());
+        let overlaps =
+            |store: &Ensemble| store.chroot().split('/').skip(1).zip(znode.segments()).all(|(one, other)| one == other);
+        store.filter(overlaps).map(|store| store.hosts().to_vec()).unwrap_or_default()
+    }
+
+    fn guard(znode: &Znode) -> Result<(), &'static str> {
         let is_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(char::is_control);
         if znode.path == "/" {
             return Err("ZooKeeper's root, or a chroot's, cannot be deleted");
@@ -89,13 +104,8 @@ impl ZnodeType {
         if znode.segments().next() == Some("zookeeper") {
             return Err("/zookeeper is the server's own");
         }
-        let store = self.settings.store_url().filter(|url| url.starts_with("zk://"));
-        let Some(store) = store.and_then(|url| Ensemble::parse(url.split('?').next()?.rsplit('@').next()?).ok()) else {
-            return Ok(());
-        };
-        let shares_a_server = store.hosts().iter().any(|host| znode.ensemble.hosts().contains(host));
-        if shares_a_server && store.chroot().split('/').skip(1).zip(znode.segments()).all(|(one, other)| one == other) {
-            return Err("it holds, or lies inside, the store that this teardown is kept in");
+        if znode.store_hosts.iter().any(|host| znode.ensemble.hosts().contains(host)) {
+            return Err(HOLDS_THE_STORE);
         }
         Ok(())
     }
@@ -174,6 +184,10 @@ impl Znode {
 #[async_trait]
 impl Resource for Znode {
     async fn pin(&self, _call: &Call) -> Result<Pin, ResourceError> {
+        let store = addresses(&self.store_hosts).await;
+        if !store.is_empty() && !store.is_disjoint(&addresses(self.ensemble.hosts()).await) {
+            return Err(ResourceError::refused(format!("{}: {HOLDS_THE_STORE}", self.path)));
+        }
         Ok(self.identity(&self.client().await?).await?.map_or(Pin::Absent, Pin::Present))
     }
 
@@ -208,6 +222,12 @@ impl Resource for Znode {
         }
         Ok(if nodes.is_empty() { Deletion::NotFound } else { Deletion::Done })
     }
+}
+
+/// One server may go by several names.
+async fn addresses(hosts: &[String]) -> HashSet<SocketAddr> {
+    let found = futures::future::join_all(hosts.iter().map(tokio::net::lookup_host)).await;
+    found.into_iter().flatten().flatten().collect()
 }
 
 fn classify(error: &winddown_core::store::StoreError) -> ResourceError {
