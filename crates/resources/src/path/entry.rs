@@ -24,9 +24,18 @@ pub(super) struct Entry<'a> {
     mount_root: Identity,
 }
 
+/// What a name leads to.
+pub(super) enum Lookup<'a> {
+    Held(Box<Entry<'a>>),
+    /// Nothing has the name. The last of its parents that exists is on this device.
+    Vacant {
+        device: u64,
+    },
+}
+
 impl<'a> Entry<'a> {
-    /// Looks up an absolute path without `..`. Nothing of that name is `None`.
-    pub(super) fn find(path: &'a Path) -> Result<Option<Self>, ResourceError> {
+    /// Looks up an absolute path without `..`.
+    pub(super) fn find(path: &'a Path) -> Result<Lookup<'a>, ResourceError> {
         let mut walked = PathBuf::from("/");
         let (mut parent, mut parent_status) = hold(fs::CWD, walked.as_os_str()).map_err(|e| unreadable(&walked, e))?;
         if !StatxFlags::from_bits_retain(parent_status.stx_mask).contains(StatxFlags::MNT_ID) {
@@ -47,7 +56,7 @@ impl<'a> Entry<'a> {
                     let message = format!("refusing to delete {}: it is a mount point; unmount it", path.display());
                     return Err(ResourceError::refused(message));
                 }
-                return Ok(Some(Self { path, parent, name, handle, status, mount_root }));
+                return Ok(Lookup::Held(Box::new(Self { path, parent, name, handle, status, mount_root })));
             }
             if file_type(&status) == FileType::Symlink {
                 return Err(through_link(path, &walked));
@@ -57,7 +66,7 @@ impl<'a> Entry<'a> {
             }
             (parent, parent_status) = (handle, status);
         }
-        Ok(None)
+        Ok(Lookup::Vacant { device: Inode::of(&parent_status).device })
     }
 
     pub(super) fn inode(&self) -> Inode {

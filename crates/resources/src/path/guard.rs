@@ -13,6 +13,9 @@ use crate::Settings;
 const SYSTEM_DIRECTORIES: [&str; 13] =
     ["/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/tmp", "/usr", "/var"];
 
+/// Most systems keep in `/usr` what these name at the root.
+const MERGED_INTO_USR: [&str; 4] = ["/usr/bin", "/usr/lib", "/usr/lib64", "/usr/sbin"];
+
 /// What a SQLite store keeps beside its database, as suffixes of that file's name.
 const STORE_SUFFIXES: [&str; 5] = ["", "-wal", "-shm", "-journal", "-sessions"];
 
@@ -29,7 +32,7 @@ pub(super) fn check_on_any_host(path: &Path) -> Result<(), String> {
         "is a home directory"
     } else if path == home {
         "contains the home directories"
-    } else if SYSTEM_DIRECTORIES.iter().any(|directory| path == Path::new(directory)) {
+    } else if SYSTEM_DIRECTORIES.iter().chain(&MERGED_INTO_USR).any(|directory| path == Path::new(directory)) {
         "is a system directory"
     } else {
         return Ok(());

@@ -10,6 +10,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Deserialize;
 use winddown_core::{
@@ -17,8 +18,9 @@ use winddown_core::{
     ResourceError, ResourceType, async_trait,
 };
 
-use self::entry::Entry;
+use self::entry::{Entry, Lookup};
 use self::guard::Guard;
+use self::identity::Identity;
 use self::remove::Leash;
 use crate::Settings;
 
@@ -70,26 +72,28 @@ impl ResourceType for PathType {
             return Err(ResourceError::refused(format!("`{}` is not an absolute path without `..`", path.display())));
         }
         guard::check_on_any_host(&path).map_err(ResourceError::refused)?;
-        Ok(Box::new(PathResource { path: path.into(), guard: self.guard.clone() }))
+        Ok(Box::new(PathResource { path: path.into(), guard: self.guard.clone(), was_seen: AtomicBool::new(false) }))
     }
 }
 
 struct PathResource {
     path: Arc<Path>,
     guard: Arc<Guard>,
+    /// Whether a call has found the pinned thing, and so its file system.
+    was_seen: AtomicBool,
 }
 
 impl PathResource {
     /// Runs the guards, finds what holds the name, and hands it to `work` on a thread that may block.
     async fn with_entry<T: Send + 'static>(
         &self,
-        work: impl FnOnce(Option<Entry<'_>>) -> Result<T, ResourceError> + Send + 'static,
+        work: impl FnOnce(Lookup<'_>) -> Result<T, ResourceError> + Send + 'static,
     ) -> Result<T, ResourceError> {
         let (path, guard) = (self.path.clone(), self.guard.clone());
         let task = tokio::task::spawn_blocking(move || {
             guard.check_roots(&path).and_then(|()| guard.check_protected(&path)).map_err(ResourceError::refused)?;
             let entry = Entry::find(&path)?;
-            if let Some(entry) = &entry {
+            if let Lookup::Held(entry) = &entry {
                 guard.check_alias(&path, entry.inode()).map_err(ResourceError::refused)?;
             }
             work(entry)
@@ -101,24 +105,36 @@ impl PathResource {
 #[async_trait]
 impl Resource for PathResource {
     async fn pin(&self, _call: &Call) -> Result<Pin, ResourceError> {
-        self.with_entry(|entry| Ok(entry.map_or(Pin::Absent, |entry| Pin::Present(entry.identity().to_string())))).await
+        self.with_entry(|found| match found {
+            Lookup::Held(entry) => Ok(Pin::Present(entry.identity().to_string())),
+            Lookup::Vacant { .. } => Ok(Pin::Absent),
+        })
+        .await
     }
 
     async fn probe(&self, call: &Call) -> Result<Presence, ResourceError> {
-        let pinned = call.identity().map(str::parse).transpose()?;
-        self.with_entry(move |entry| match entry {
-            None => Ok(Presence::Gone),
-            Some(entry) if entry.is(pinned)? => Ok(Presence::Stopped),
-            Some(_) => Ok(Presence::Replaced),
-        })
-        .await
+        let pinned: Option<Identity> = call.identity().map(str::parse).transpose()?;
+        // Btrfs and overlayfs give some things another device than their directory's, hence this exception.
+        let expected_device = pinned.filter(|_| !self.was_seen.load(Ordering::Relaxed)).map(|pin| pin.inode.device);
+        let presence = self.with_entry(move |found| match found {
+            // Its file system may only be unmounted, as after a reboot.
+            Lookup::Vacant { device } if expected_device.is_some_and(|pinned| pinned != device) => {
+                Ok(Presence::Unobservable)
+            }
+            Lookup::Vacant { .. } => Ok(Presence::Gone),
+            Lookup::Held(entry) if entry.is(pinned)? => Ok(Presence::Stopped),
+            Lookup::Held(_) => Ok(Presence::Replaced),
+        });
+        let presence = presence.await?;
+        self.was_seen.fetch_or(presence == Presence::Stopped, Ordering::Relaxed);
+        Ok(presence)
     }
 
     async fn delete(&self, call: &Call) -> Result<Deletion, ResourceError> {
         let pinned = call.identity().map(str::parse).transpose()?;
         let (_held_until_cancelled, leash) = Leash::new(call.time_left());
-        self.with_entry(move |entry| match entry {
-            Some(entry) if entry.is(pinned)? => remove::remove(&entry, &leash).map(|()| Deletion::Done),
+        self.with_entry(move |found| match found {
+            Lookup::Held(entry) if entry.is(pinned)? => remove::remove(&entry, &leash).map(|()| Deletion::Done),
             _ => Ok(Deletion::NotFound),
         })
         .await

@@ -205,6 +205,25 @@ fn a_removal_whose_caller_has_gone_removes_nothing_more() {
     let path = scratch.root.join("tree");
     let (caller, leash) = Leash::new(Duration::from_secs(600));
     drop(caller);
-    assert!(remove::remove(&Entry::find(&path).unwrap().unwrap(), &leash).is_err());
+    let Lookup::Held(entry) = Entry::find(&path).unwrap() else { panic!("absent") };
+    assert!(remove::remove(&entry, &leash).is_err());
     assert!(scratch.has("tree/file"));
+}
+
+#[tokio::test]
+async fn a_path_whose_file_system_is_not_mounted_is_not_seen_to_be_gone() {
+    let scratch = Scratch::with_files(&["mount/data"]);
+    let (resource, call) = scratch.pinned("mount/data").await;
+    let mut elsewhere: Identity = call.identity().unwrap().parse().unwrap();
+    elsewhere.inode.device += 1;
+    fs::remove_file(scratch.root.join("mount/data")).unwrap();
+    assert_eq!(resource.probe(&call.clone().with_identity(elsewhere.to_string())).await, Ok(Presence::Unobservable));
+    assert_eq!(resource.probe(&call).await, Ok(Presence::Gone));
+}
+
+#[test]
+fn the_libraries_are_refused_where_lib_is_a_link_into_usr() {
+    for path in ["/usr/lib", "/usr/lib64", "/usr/bin", "/usr/sbin"] {
+        assert!(guard::check_on_any_host(Path::new(path)).unwrap_err().contains("system directory"), "{path}");
+    }
 }
