@@ -123,6 +123,20 @@ async fn labels_alone_give_the_order_and_odd_names_stay_text() {
 }
 
 #[tokio::test]
+async fn a_container_whose_image_is_gone_is_left_out_with_a_warning() {
+    let (sandbox, project, owner) = (Sandbox::new(), unique_name("shop"), owner_label());
+    let empty = sandbox.write("empty.tar", [0; 1024]);
+    let image = docker(&["import", empty.to_str().unwrap()]).await.success().stdout;
+    let label = format!("--label=com.docker.compose.project={project}");
+    docker(&["create", "--name", &project, "--label", &owner, &label, image.trim(), "nothing"]).await.success();
+    docker(&["rmi", "--force", image.trim()]).await.success();
+    docker(&["network", "create", "--label", &owner, &label, &project]).await.success();
+    let imported = import(&sandbox, &[&project]).await.success();
+    assert_says(&imported, "its image is gone");
+    assert!(imported.stdout.contains("docker-network") && !imported.stdout.contains("docker-container"), "{imported}");
+}
+
+#[tokio::test]
 async fn a_bad_compose_file_is_named_and_nothing_is_printed() {
     let sandbox = Sandbox::new();
     sandbox.write("broken.yaml", "services:\n  web: [\n");

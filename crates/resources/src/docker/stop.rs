@@ -66,7 +66,8 @@ pub(super) async fn stop(daemon: &Daemon, id: &str, choice: &LadderChoice, call:
     if container.state.is_some_and(|state| state.paused == Some(true)) {
         daemon.found(id, daemon.client()?.unpause_container(id).await)?;
     }
-    if policy.is_some() {
+    if let Some(policy) = &policy {
+        tracing::info!(container = id, policy = ?policy.name, "switching a restart policy off for the stop");
         running.set_policy(RestartPolicy { name: Some(RestartPolicyNameEnum::NO), maximum_retry_count: None }).await?;
     }
 

@@ -79,13 +79,11 @@ impl Project {
             if !is_ours(&labels) {
                 continue;
             }
-            let is_stranger = only_inherits_labels(client, &summary, &labels).await?;
+            let doubt = why_it_may_be_a_stranger(client, &summary, &labels).await?;
             let Some(container) = Container::new(summary, &labels) else { continue };
-            if is_stranger {
-                let warning = "is left out: it only runs an image that came from the project";
-                project.warnings.push(format!("container {} {warning}", container.name));
-            } else {
-                project.containers.push(container);
+            match doubt {
+                Some(why) => project.warnings.push(format!("container {} is left out: {why}", container.name)),
+                None => project.containers.push(container),
             }
         }
         let shared = |name, labels: &Labels, key| Shared { name, key: labels.get(key).cloned().unwrap_or_default() };
@@ -105,10 +103,20 @@ impl Project {
 
 /// Compose labels the images that it builds, `docker commit` keeps all of a container's labels, and
 /// any container of such an image inherits them.
-async fn only_inherits_labels(client: &Docker, container: &ContainerSummary, own: &Labels) -> Result<bool, Error> {
-    let Some(image) = &container.image_id else { return Ok(false) };
-    let inherited = client.inspect_image(image).await?.config.and_then(|config| config.labels).unwrap_or_default();
-    Ok([PROJECT, ONE_OFF, CONFIG_HASH].iter().all(|label| own.get(*label) == inherited.get(*label)))
+async fn why_it_may_be_a_stranger(
+    client: &Docker,
+    container: &ContainerSummary,
+    own: &Labels,
+) -> Result<Option<&'static str>, Error> {
+    let Some(image) = &container.image_id else { return Ok(None) };
+    let inherited = match client.inspect_image(image).await {
+        Err(Error::DockerResponseServerError { status_code: 404, .. }) => {
+            return Ok(Some("its image is gone, and its labels may have come from that"));
+        }
+        image => image?.config.and_then(|config| config.labels).unwrap_or_default(),
+    };
+    let only_inherits = [PROJECT, ONE_OFF, CONFIG_HASH].iter().all(|label| own.get(*label) == inherited.get(*label));
+    Ok(only_inherits.then_some("it only runs an image that came from the project"))
 }
 
 impl Container {
