@@ -3,6 +3,8 @@
 mod command;
 #[cfg(feature = "docker")]
 pub mod docker;
+#[cfg(any(feature = "docker", feature = "postgres"))]
+mod family;
 #[cfg(feature = "heat")]
 pub mod heat;
 #[cfg(feature = "http")]

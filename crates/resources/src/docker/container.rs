@@ -6,12 +6,14 @@ use bollard::errors::Error;
 use bollard::models::{ContainerInspectResponse, ContainerStateStatusEnum};
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
 use serde::Deserialize;
-use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
+use winddown_core::{
+    Call, Deletion, Description, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait,
+};
 
-use super::DockerThing;
 use super::daemon::{Daemon, Daemons};
 use super::stop::{self, LadderChoice};
 use super::{check_name, pinned_id};
+use crate::family::Kin;
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -24,9 +26,10 @@ pub(super) struct Fields {
     remove_anonymous_volumes: bool,
 }
 
-impl DockerThing for Container {
+impl Kin for Container {
     const KIND: &str = "docker-container";
     type Fields = Fields;
+    type Servers = Daemons;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let fields: Fields = properties.parse()?;
@@ -39,8 +42,8 @@ impl DockerThing for Container {
         })
     }
 
-    fn place(&self) -> (&Daemon, &str) {
-        (&self.daemon, &self.name)
+    fn describe(&self, properties: Properties) -> Description {
+        self.daemon.describe(properties, Self::KIND, &self.name)
     }
 }
 

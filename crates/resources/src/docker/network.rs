@@ -1,11 +1,13 @@
 //! The `docker-network` resource.
 
 use serde::Deserialize;
-use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
+use winddown_core::{
+    Call, Deletion, Description, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait,
+};
 
-use super::DockerThing;
 use super::daemon::{Daemon, Daemons};
 use super::pinned_id;
+use crate::family::Kin;
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -14,9 +16,10 @@ pub(super) struct Fields {
     connection: Option<String>,
 }
 
-impl DockerThing for Network {
+impl Kin for Network {
     const KIND: &str = "docker-network";
     type Fields = Fields;
+    type Servers = Daemons;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let Fields { name, connection } = properties.parse()?;
@@ -29,8 +32,8 @@ impl DockerThing for Network {
         }
     }
 
-    fn place(&self) -> (&Daemon, &str) {
-        (&self.daemon, &self.name)
+    fn describe(&self, properties: Properties) -> Description {
+        self.daemon.describe(properties, Self::KIND, &self.name)
     }
 }
 

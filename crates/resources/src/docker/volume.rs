@@ -5,11 +5,13 @@ use std::time::UNIX_EPOCH;
 
 use bollard::query_parameters::RemoveVolumeOptions;
 use serde::{Deserialize, Serialize};
-use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
+use winddown_core::{
+    Call, Deletion, Description, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait,
+};
 
-use super::DockerThing;
 use super::check_name;
 use super::daemon::{Daemon, Daemons};
+use crate::family::Kin;
 
 /// Before this release, a local volume's creation time is that of the last change to its top directory.
 const FIRST_DOCKER_WITH_TRUE_CREATION_TIME: u32 = 23;
@@ -21,9 +23,10 @@ pub(super) struct Fields {
     connection: Option<String>,
 }
 
-impl DockerThing for Volume {
+impl Kin for Volume {
     const KIND: &str = "docker-volume";
     type Fields = Fields;
+    type Servers = Daemons;
 
     fn read(properties: &Properties, daemons: &Daemons) -> Result<Self, PropertyError> {
         let Fields { name, connection } = properties.parse()?;
@@ -31,8 +34,8 @@ impl DockerThing for Volume {
         Ok(Volume { daemon: daemons.get(connection.as_deref())?, name })
     }
 
-    fn place(&self) -> (&Daemon, &str) {
-        (&self.daemon, &self.name)
+    fn describe(&self, properties: Properties) -> Description {
+        self.daemon.describe(properties, Self::KIND, &self.name)
     }
 }
 

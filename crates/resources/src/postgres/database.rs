@@ -7,17 +7,18 @@ use serde::Deserialize;
 use tokio_postgres::types::Type;
 use winddown_core::ladder::{Ladder, Standing, climb};
 use winddown_core::{
-    Call, Deletion, ErrorClass, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait,
+    Call, Deletion, Description, ErrorClass, Pin, Presence, Properties, PropertyError, Resource, ResourceError,
+    async_trait,
 };
 use winddown_store::postgres::Server;
 
-use super::PostgresThing;
 use super::catalog::{Found, Identity, Kind, Object};
 use super::door::Door;
 use super::evict::{self, Occupants};
 use super::servers::{self, Servers};
 use super::session::{MAINTENANCE_DATABASE, Session};
 use super::store_guard::StoreGuard;
+use crate::family::Kin;
 
 /// The most that the ladder leaves of the timeout, for the drop or for letting connections in again.
 const TIME_AFTER_LADDER: Duration = Duration::from_secs(10);
@@ -32,9 +33,10 @@ pub(super) struct Fields {
     max_rung: Option<String>,
 }
 
-impl PostgresThing for Database {
+impl Kin for Database {
     const KIND: &str = "postgres-database";
     type Fields = Fields;
+    type Servers = Servers;
 
     fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError> {
         let fields: Fields = properties.parse()?;
@@ -49,8 +51,8 @@ impl PostgresThing for Database {
         Ok(Database { door: Door::new(&server, &object), object, server, ladder, store: servers.store.clone() })
     }
 
-    fn place(&self) -> (&Server, &str) {
-        (&self.server, &self.object.name)
+    fn describe(&self, properties: Properties) -> Description {
+        servers::describe(&self.server, properties, Self::KIND, &self.object.name)
     }
 }
 

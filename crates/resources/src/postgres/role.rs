@@ -3,14 +3,16 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use winddown_core::{Call, Deletion, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait};
+use winddown_core::{
+    Call, Deletion, Description, Pin, Presence, Properties, PropertyError, Resource, ResourceError, async_trait,
+};
 use winddown_store::postgres::Server;
 
-use super::PostgresThing;
 use super::catalog::{Found, Kind, Object};
 use super::servers::{self, Servers};
 use super::session::Session;
 use super::store_guard::StoreGuard;
+use crate::family::Kin;
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -20,9 +22,10 @@ pub(super) struct Fields {
     url: Option<String>,
 }
 
-impl PostgresThing for Role {
+impl Kin for Role {
     const KIND: &str = "postgres-role";
     type Fields = Fields;
+    type Servers = Servers;
 
     fn read(properties: &Properties, servers: &Servers) -> Result<Self, PropertyError> {
         let Fields { name, connection, url } = properties.parse()?;
@@ -30,8 +33,8 @@ impl PostgresThing for Role {
         Ok(Role { object, server: servers.get(connection.as_deref(), url.as_deref())?, store: servers.store.clone() })
     }
 
-    fn place(&self) -> (&Server, &str) {
-        (&self.server, &self.object.name)
+    fn describe(&self, properties: Properties) -> Description {
+        servers::describe(&self.server, properties, Self::KIND, &self.object.name)
     }
 }
 
