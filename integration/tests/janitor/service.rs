@@ -22,6 +22,10 @@ async fn replicas_share(site: &Site, store: &str) {
     first.wait_for_stderr("leading the sweeps").await;
     let mut second = start(ports[1]);
     second.wait_for_stderr("standing by").await;
+    for (port, path) in [(ports[0], "healthz"), (ports[0], "readyz"), (ports[1], "readyz")] {
+        let url = format!("http://127.0.0.1:{port}/{path}");
+        eventually(&url, || async { reqwest::get(&url).await.unwrap().status() == 200 }).await;
+    }
 
     Capture::load("1.14.6-stopped").replay(site).await;
     eventually("the leader's sweep", is_swept).await;

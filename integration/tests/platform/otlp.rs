@@ -75,6 +75,7 @@ async fn a_teardown_is_its_callers_trace_down_to_rungs_commands_and_http_calls()
         "winddown.stops{result=stopped,rung=KILL} 1",
         "winddown.store.latency",
         "winddown.target.limit",
+        "winddown.target.wait",
     ];
     let is_complete = |collector: &Collector| {
         lineage(&collector.spans(), "rung").is_some() && expected.iter().all(|name| collector.metrics().contains(*name))
@@ -164,6 +165,14 @@ async fn a_stop_does_not_wait_for_a_collector_that_hangs() {
     // Left to itself, the library waits five seconds for each of the two signals.
     let stop = tokio::time::timeout(Duration::from_secs(5), stop.wait()).await.expect("the stop waited").success();
     assert!(stop.stderr.contains("the collector did not take"), "{stop}");
+}
+
+#[tokio::test]
+async fn a_stop_succeeds_with_a_collector_that_is_dead() {
+    let (sandbox, (mut process, pid)) = (Sandbox::new(), stubborn_process().await);
+    let dead = format!("http://127.0.0.1:{}", free_port());
+    Finished::of(&mut traced(&sandbox, &dead, AGENT, &stop_arguments(&pid))).await.success();
+    assert!(process.try_wait().unwrap().is_some());
 }
 
 #[tokio::test]
