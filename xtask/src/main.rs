@@ -1,6 +1,7 @@
 //! The project's automation: `cargo xtask`.
 
 mod cargo;
+mod installs;
 mod standalone;
 mod suite;
 
@@ -18,7 +19,8 @@ usage: cargo xtask TASK
   images [NAME…]            build the tests' container images, where they have changed
   bench [NAME…] [--small]   measure Winddown beside its peers
   dist                      build a Debian package for each program, in target/dist
-  standalone                check that each program, and each feature of the library, builds alone";
+  standalone                check that each program, and each feature of the library, builds alone
+  installs                  install each program from its path and from git, and try it";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -32,6 +34,7 @@ fn main() -> ExitCode {
         }
         ["bench", ref arguments @ ..] => bench(arguments),
         ["dist"] => packages(),
+        ["installs"] => installs::check(),
         ["standalone"] => standalone::check(),
         ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

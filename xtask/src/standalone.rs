@@ -2,7 +2,7 @@
 //! the features that any other asks for.
 
 use xtask::Result;
-use xtask::shell::{root, run};
+use xtask::shell::{Scratch, root, run};
 
 use crate::cargo::cargo_alone;
 
@@ -11,6 +11,7 @@ pub(crate) fn check() -> Result {
         run(cargo_alone("check").args(["--locked", "--package", program]))?;
     }
     let manifest = std::fs::read_to_string(root().join("crates/winddown/Cargo.toml"))?;
+    run_outside_crate()?;
     [""].into_iter().chain(features(&manifest)).try_for_each(|feature| {
         eprintln!("checking the library with the features [{feature}]");
         run(cargo_alone("check").args([
@@ -22,6 +23,23 @@ pub(crate) fn check() -> Result {
             feature,
         ]))
     })
+}
+
+/// Stops a process from a crate of another workspace, and sees what that has compiled.
+fn run_outside_crate() -> Result {
+    let outside = Scratch::inside(&std::env::temp_dir())?;
+    let library = root().join("crates/winddown");
+    let manifest = format!(
+        "[package]\nname = 'outside'\nedition = '2024'\n[[bin]]\nname = 'outside'\npath = {:?}\n[dependencies]\n\
+         tokio = {{ version = '1', features = ['macros', 'rt'] }}\n\
+         winddown = {{ path = {library:?}, default-features = false, features = ['process'] }}\n",
+        library.join("examples/stop_process.rs")
+    );
+    std::fs::write(outside.path().join("Cargo.toml"), manifest)?;
+    run(cargo_alone("run").current_dir(outside.path()))?;
+    let locked = std::fs::read_to_string(outside.path().join("Cargo.lock"))?;
+    let driver = ["rusqlite", "tokio-postgres", "zookeeper-client"].into_iter().find(|name| locked.contains(name));
+    driver.map_or(Ok(()), |name| Err(format!("the ladder brings {name} with it").into()))
 }
 
 fn features(manifest: &str) -> impl Iterator<Item = &str> {
