@@ -2,6 +2,7 @@
 
 mod idle;
 mod servers;
+mod takeover;
 mod targets;
 mod throughput;
 
@@ -22,6 +23,9 @@ pub(crate) async fn run(bench: &Bench) {
     }
     if bench.wants("fleet/herd") {
         targets::herd(bench, &servers).await;
+    }
+    if bench.wants("fleet/takeover") {
+        takeover::after_kill(bench, &servers).await;
     }
     if bench.wants("fleet/idle") {
         idle::load(bench, &servers).await;

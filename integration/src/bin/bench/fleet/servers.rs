@@ -64,8 +64,13 @@ pub(super) struct Fleet {
 
 impl Fleet {
     pub(super) async fn start(url: &str, size: usize) -> Self {
+        Self::start_with(url, size, "").await
+    }
+
+    /// `settings` are lines of the workers' `[stack]` section.
+    pub(super) async fn start_with(url: &str, size: usize, settings: &str) -> Self {
         let sandbox = Sandbox::new();
-        sandbox.configure(&format!("host = {HOST:?}\nstore = {url:?}\n"));
+        sandbox.configure(&format!("host = {HOST:?}\nstore = {url:?}\n[stack]\n{settings}"));
         let start = async |_| {
             let mut worker = sandbox.spawn(STACK, &["worker"]);
             worker.wait_for_stderr("worker ready").await;
@@ -87,12 +92,15 @@ impl Fleet {
         (0..count).map(plan).collect()
     }
 
+    pub(super) async fn submit(&self, plan: &Plan) {
+        self.submitter.submit(plan, Submit::new().detach(true)).await.unwrap();
+    }
+
     /// From the first submission to the last teardown's end, with all the workers' CPU and the largest one's memory.
     pub(super) async fn tear_down(&self, plans: &[Plan]) -> Cost {
         let cpu = || self.workers.iter().map(|worker| cpu_time(worker.pid())).sum::<Option<Duration>>().unwrap();
         let (started, cpu_before) = (Instant::now(), cpu());
-        let submit = |plan| async move { drop(self.submitter.submit(plan, Submit::new().detach(true)).await.unwrap()) };
-        futures::stream::iter(plans).for_each_concurrent(64, submit).await;
+        futures::stream::iter(plans).for_each_concurrent(64, |plan| self.submit(plan)).await;
         while !self.store.list("work").await.unwrap().is_empty() {
             assert!(started.elapsed() < PATIENCE, "the teardowns did not end");
             tokio::time::sleep(Duration::from_millis(25)).await;
