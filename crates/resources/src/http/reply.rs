@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
-use winddown_core::text::printable;
 use winddown_core::{Call, ResourceError};
 
 /// A body up to this size is read to its end, which lets its connection be used again.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use url::Url;
 use winddown_core::{DefaultTarget, Description, Footprint, Properties, PropertyError};
 use winddown_store::postgres::Server;
 
