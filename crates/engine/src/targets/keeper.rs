@@ -1,7 +1,7 @@
 //! Keeps one worker's gate within its share of a shared target.
 //!
 //! The rule that keeps the limit: a gate's `usable` is lowered before a commit that gives permits
-//! up, and raised only after one whose outcome is known.
+//! up, and raised only to what the ledger is known to give it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,7 +20,8 @@ use crate::stored::Db;
 use crate::telemetry::Metrics;
 use crate::{Error, Limits};
 
-/// How long a worker keeps its permits while others wait. A hand-over costs a few round trips.
+/// About how long a worker keeps its permits while others wait. A hand-over costs a few round trips.
+/// Turns differ in length, or those who were served together would all race for the ledger together.
 const TURN: Duration = Duration::from_millis(500);
 /// How often a holder looks for waiters. Unused permits are kept this long if none is known.
 const HOLDER_POLL: Duration = Duration::from_millis(150);
@@ -42,7 +43,9 @@ pub(super) struct Keeper {
     me: SessionId,
     gate: Arc<Gate>,
     known: Known,
-    turn_began: Instant,
+    turn_ends: Instant,
+    /// When the ledger was last seen to have changed.
+    ledger_moved: Instant,
     waiting_since: Option<Instant>,
     liveness_checked: Option<Instant>,
     /// A commit's outcome is unknown. It could still land, until the ledger's version moves on.
@@ -67,7 +70,6 @@ struct Known {
 impl Keeper {
     pub(super) fn new(db: Db, metrics: Arc<Metrics>, target: &str, me: SessionId, gate: Arc<Gate>) -> Self {
         let (hash, label) = (crate::stored::keys::hashed(target), metrics.target_label(target));
-        let turn_began = Instant::now();
         Self {
             db,
             metrics,
@@ -76,7 +78,8 @@ impl Keeper {
             me,
             gate,
             known: Known::default(),
-            turn_began,
+            turn_ends: Instant::now(),
+            ledger_moved: Instant::now(),
             waiting_since: None,
             liveness_checked: None,
             is_in_doubt: false,
@@ -169,9 +172,16 @@ impl Keeper {
         if view.is_disused(&self.db) && view.version().is_some() {
             view.ledger.adaptive = Default::default();
         }
-        self.evict_those_in_the_way(&mut view).await?;
+        if view.version() != self.known.version {
+            self.ledger_moved = began;
+        }
+        // Permits that have just been handed over are put to work first.
+        let was_served = view.ledger.held_by(&self.me) > self.known.held;
+        if !was_served {
+            self.evict_those_in_the_way(&mut view).await?;
+        }
         if self.known.held == 0 {
-            self.turn_began = Instant::now();
+            self.turn_ends = Instant::now() + self.db.ambient.jittered(TURN);
         }
         let (published, successes, overload, demand) = {
             let state = self.gate.state();
@@ -195,12 +205,15 @@ impl Keeper {
 
         let held = view.ledger.held_by(&self.me);
         let may_keep = |turn_is_over| view.ledger.may_keep(&self.me, limit, &view.waiters, turn_is_over).min(demand);
-        let turn_is_over = self.turn_began.elapsed() >= TURN;
+        let turn_is_over = Instant::now() >= self.turn_ends;
         // Were a start time given up with the permit, a slow rate would be all reservations and no starts.
         let overstays = turn_is_over && may_keep(true) == 0 && self.gate.state().awaits_start();
         let kept = may_keep(turn_is_over && !overstays);
+        let is_as_stored = !self.is_in_doubt && limit == adaptive_before.limit(declared);
         let in_use = self.gate.update(|state| {
-            state.usable = state.usable.min(kept);
+            let is_unchanged = state.enforced == enforced && state.generation == view.ledger.adaptive.generation;
+            let may_rise = was_served && is_as_stored && is_unchanged && enforced.start_interval().is_none();
+            state.usable = if may_rise { kept } else { state.usable.min(kept) };
             state.in_use
         });
         view.ledger.set_held(&self.me, kept.max(in_use.min(held)));
@@ -217,7 +230,7 @@ impl Keeper {
         }
         let mut versions = Vec::new();
         if !view.transaction.operations().is_empty() {
-            if !view.transaction.operations().iter().any(|operation| matches!(operation, Operation::Delete(..))) {
+            if !view.serves_others {
                 view.transaction.quietly();
             }
             let outcome = self.db.commit(&view.transaction).await.inspect_err(|_| self.is_in_doubt = true);
@@ -270,14 +283,14 @@ impl Keeper {
         };
         let is_near_front =
             view.waiters.iter().position(|waiter| waiter.session == self.me).unwrap_or(view.waiters.len()) < 2;
-        let is_stuck = view.version().is_some() && view.version() == self.known.version;
+        let is_stuck = self.ledger_moved.elapsed() > TURN * 2;
         let is_recent = self.liveness_checked.is_some_and(|checked| checked.elapsed() < LIVENESS_INTERVAL);
         if demand == 0 || is_recent || !(is_near_front || is_stuck || view.ledger.held_by(&self.me) > 0) {
             return Ok(());
         }
         let stricter = view.declarations.iter().filter(|other| declared.stricter(other.limits) != declared);
         let mut suspects: BTreeSet<_> = stricter.take(4).map(|other| other.session.clone()).collect();
-        if demand > view.ledger.held_by(&self.me) {
+        if demand > view.ledger.held_by(&self.me) && (is_near_front || is_stuck) {
             suspects.extend(view.ledger.holders.keys().cloned());
             suspects.extend(view.waiters.first().map(|waiter| waiter.session.clone()));
         }
@@ -329,6 +342,7 @@ impl Keeper {
                 .sum::<u32>()
         };
         let gained = given_to(&self.me);
+        view.serves_others = given.iter().sum::<u32>() > gained;
         let leaving = view
             .waiters
             .extract_if(.., |waiter| given_to(&waiter.session) > 0 || (waiter.session == self.me && wants == 0));

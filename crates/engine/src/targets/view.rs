@@ -22,6 +22,8 @@ pub(super) struct View {
     pub waiters: Vec<Waiter>,
     pub declarations: Vec<Declaration>,
     pub transaction: Transaction,
+    /// Whether the transaction hands permits to a waiter, who must be woken. On Postgres a hint stirs every worker.
+    pub serves_others: bool,
 }
 
 impl View {
@@ -40,6 +42,7 @@ impl View {
             waiters: names.iter().filter_map(|name| Waiter::parse(name)).collect(),
             declarations: names.iter().filter_map(|name| Declaration::parse(name)).collect(),
             transaction: Transaction::new(),
+            serves_others: false,
         })
     }
 
