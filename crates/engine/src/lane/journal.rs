@@ -76,6 +76,10 @@ impl Journal {
         self.backlog.is_empty() && self.sending.is_none()
     }
 
+    fn has_ended(&self) -> bool {
+        self.head.record.ended.is_some()
+    }
+
     /// When troubles alone will be worth a commit.
     pub(super) fn troubles_due(&self) -> Option<Instant> {
         (self.troubles_changed && self.sending.is_none()).then(|| self.last_sent + BLOCKER_INTERVAL)
@@ -84,7 +88,8 @@ impl Journal {
     /// Starts a commit, if none is on its way and there is something to say.
     pub(super) fn send(&mut self, progress: &Progress) {
         let now = Instant::now();
-        if self.sending.is_some() || (self.backlog.is_empty() && self.troubles_due().is_none_or(|due| due > now)) {
+        let has_news = !self.backlog.is_empty() || self.troubles_due().is_some_and(|due| due <= now);
+        if self.sending.is_some() || !has_news || self.has_ended() {
             return;
         }
         let (entry, count) = log::encode(&self.backlog);
@@ -92,15 +97,23 @@ impl Journal {
             matches!(event.fact, Fact::Gone { .. }) && progress.is_pending_in(self.lane.lane, event.node)
         };
         let gone = self.backlog.iter().take(count).filter(is_news).count();
-        let head = Head {
+        let mut head = Head {
             sequence: self.head.record.sequence + u64::from(count > 0),
             token: self.db.ambient.token(),
             remaining: progress.remaining(self.lane.lane).saturating_sub(gone as u64),
             blockers: self.troubles.values().take(MAX_BLOCKERS).cloned().collect(),
             ..self.head.record.clone()
         };
+        // With nothing left, no command could change the end, so it needs no commit of its own.
+        let is_last = head.remaining == 0 && count == self.backlog.len();
+        if is_last {
+            head = Head { owner: None, ended: Some(self.db.ambient.wall_millis()), blockers: Vec::new(), ..head };
+        }
         let mut transaction = Transaction::new();
         transaction.put(self.lane.head(), Expect::Version(self.head.version), to_json(&head)).quietly();
+        if is_last {
+            transaction.delete(self.lane.work(), None);
+        }
         if count > 0 {
             transaction.put(self.lane.log(self.head.record.sequence), Expect::Absent, entry);
         }
@@ -124,6 +137,9 @@ impl Journal {
         remaining: u64,
         ends: Option<Version>,
     ) -> Result<(), Ousted> {
+        if self.has_ended() {
+            return Ok(());
+        }
         let head = Head {
             token: self.db.ambient.token(),
             owner: None,
@@ -134,7 +150,7 @@ impl Journal {
         };
         let mut transaction = Transaction::new();
         snapshot.heads[self.lane.lane as usize] = self.head;
-        snapshot.write_lane(&mut transaction, &self.lane, &head, 0);
+        snapshot.write_lane(transaction.quietly(), &self.lane, &head, 0);
         if ends.is_some() {
             transaction.check(keys::manifest(&snapshot.id), ends);
         }

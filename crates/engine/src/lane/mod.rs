@@ -13,6 +13,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use journal::{Journal, Ousted};
 use runner::Runner;
+use tokio::time::Instant;
 use tracing::Instrument;
 use winddown_core::store::Transaction;
 
@@ -35,11 +36,12 @@ pub(crate) fn run(core: Arc<Core>, shift: Arc<Shift>, lane: LaneId) -> BoxFuture
         let Some(_running) = shift.begin(&lane) else { return Ok(()) };
         let owning = async {
             while !core.interrupt.is_cancelled() {
+                let read_at = Instant::now();
                 let Some(snapshot) = claim(&core, &shift, &lane).await? else { break };
                 let manifest = &snapshot.manifest.record;
                 let span = tracing::info_span!(parent: None, "lane", teardown = %lane.teardown, stack = manifest.name, lane = lane.lane);
                 join_trace(&span, manifest.traceparent.as_deref());
-                match own(&core, &shift, &lane, snapshot).instrument(span).await {
+                match own(&core, &shift, &lane, (snapshot, read_at)).instrument(span).await {
                     Ok(()) => break,
                     // If it was the inbox that moved on, the next claim succeeds and reads it.
                     Err(Ousted::Fenced) => {}
@@ -90,19 +92,28 @@ async fn claim(core: &Core, shift: &Shift, lane: &LaneId) -> Result<Option<Snaps
     }
 }
 
-async fn own(core: &Arc<Core>, shift: &Arc<Shift>, lane: &LaneId, mut snapshot: Snapshot) -> Result<(), Ousted> {
+async fn own(
+    core: &Arc<Core>,
+    shift: &Arc<Shift>,
+    lane: &LaneId,
+    (mut snapshot, read_at): (Snapshot, Instant),
+) -> Result<(), Ousted> {
     let head = snapshot.heads[lane.lane as usize].clone();
-    loop {
+    let mut loaded = None;
+    let loaded = loop {
         let is_cancelled = snapshot.manifest.record.is_cancelled();
         if is_cancelled || core.interrupt.is_cancelled() {
             let (remaining, ends) = (head.record.remaining, is_cancelled.then_some(snapshot.manifest.version));
             return Journal::new(core.db.clone(), lane.clone(), head).leave(snapshot, remaining, ends).await;
         }
-        if core.db.open_predecessor(&snapshot).await?.is_none() {
-            break;
+        // The graph is kept, so only the first round fetches it.
+        let (predecessor, graph) = futures::try_join!(core.db.open_predecessor(&snapshot), core.load(&snapshot))?;
+        let graph = loaded.insert(graph);
+        if predecessor.is_none() {
+            break graph.clone();
         }
         core.db.ambient.pause(QUEUE_POLL).await;
         snapshot.manifest = snapshot.reread(&core.db).await?.manifest;
-    }
-    Runner::run(core.clone(), shift.clone(), lane.clone(), snapshot).await
+    };
+    Runner::run(core.clone(), shift.clone(), lane.clone(), loaded, (snapshot, read_at)).await
 }

@@ -10,6 +10,8 @@ use crate::follower::{Follower, Loaded};
 use crate::stored::log::Event;
 use crate::stored::{Db, Manifest, Read, keys};
 
+/// For how long a look at the inbox counts as current. A lane that ends within it never looks again.
+pub(super) const FRESH_FOR: Duration = Duration::from_millis(100);
 /// Commands come with a hint; this backs it up.
 const INBOX_POLL: Duration = Duration::from_secs(4);
 /// Another host's progress comes with no hint. Polling for it slows while nothing happens.
@@ -32,6 +34,9 @@ pub(super) async fn gather(
     let key = keys::manifest(&follower.snapshot.id);
     let mut local_commits = loaded.commits.subscribe();
     let mut poll = FASTEST_POLL;
+    if !has_siblings {
+        tokio::time::sleep(FRESH_FOR).await;
+    }
     loop {
         let seen = follower.snapshot.manifest.version;
         if has_siblings {

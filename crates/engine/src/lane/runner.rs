@@ -56,9 +56,9 @@ impl Runner {
         core: Arc<Core>,
         shift: Arc<Shift>,
         lane: LaneId,
-        snapshot: Snapshot,
+        loaded: Arc<Loaded>,
+        (snapshot, read_at): (Snapshot, Instant),
     ) -> Result<(), Ousted> {
-        let loaded = core.load(&snapshot).await?;
         let mut progress = Progress::new(&loaded.contents);
         progress.read_inbox(&snapshot.manifest.record.inbox);
         let mut follower = Follower::new(snapshot.clone(), &loaded);
@@ -85,6 +85,12 @@ impl Runner {
             acceptances,
         };
         runner.pin_the_rest().await?;
+        // Loading and pinning can take long, and nothing may start that was called off meanwhile.
+        let mut events = Vec::new();
+        if read_at.elapsed() > news::FRESH_FOR {
+            follower.refresh(&runner.core.db, |event| events.push(event)).await?;
+        }
+        runner.hear(News { manifest: follower.snapshot.manifest.clone(), events });
         runner.drive(follower).await?;
         let ends = runner.snapshot.manifest.record.is_cancelled() || runner.progress.is_settled(runner.lane.lane);
         let (remaining, inbox) = (runner.progress.remaining(runner.lane.lane), runner.snapshot.manifest.version);
@@ -106,11 +112,7 @@ impl Runner {
         Ok(())
     }
 
-    async fn drive(&mut self, mut follower: Follower) -> Result<(), Ousted> {
-        // Loading and pinning can take long, and nothing may start that was called off meanwhile.
-        let mut events = Vec::new();
-        follower.refresh(&self.core.db, |event| events.push(event)).await?;
-        self.hear(News { manifest: follower.snapshot.manifest.clone(), events });
+    async fn drive(&mut self, follower: Follower) -> Result<(), Ousted> {
         if self.drain_until.is_some() {
             return Ok(());
         }

@@ -113,7 +113,7 @@ impl Snapshot {
                 ..Head::default()
             };
             let mut transaction = Transaction::new();
-            self.write_lane(&mut transaction, &lane, &head, 0);
+            self.write_lane(transaction.quietly(), &lane, &head, 0);
             // After a conflict the lane has an owner or new commands, and is no longer ours to end.
             db.commit(transaction.check(keys::manifest(&self.id), Some(self.manifest.version))).await?;
         }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 pub(crate) use roster::{Roster, evict_if_dead};
 use scan::Scanner;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
@@ -96,9 +97,9 @@ impl Engine {
         running: &mut BTreeSet<LaneId>,
     ) {
         let (core, me) = (&self.core, shift.session.id());
-        let summoned = Arc::new(tokio::sync::Notify::new());
+        let (summons, mut summoned) = mpsc::channel(1);
         let _listener =
-            AbortOnDropHandle::new(tokio::spawn(listen(core.clone(), shift.clone(), registration, summoned.clone())));
+            AbortOnDropHandle::new(tokio::spawn(listen(core.clone(), shift.clone(), registration, summons)));
         let mut collector: Option<AbortOnDropHandle<()>> = None;
         let (mut scanner, mut claimable) = (Scanner::default(), VecDeque::new());
         let (mut scan_due, mut next_summons, mut collected) = (Instant::now(), Instant::now(), Instant::now());
@@ -113,7 +114,7 @@ impl Engine {
             }
             let summons = async {
                 tokio::time::sleep_until(next_summons).await;
-                summoned.notified().await;
+                summoned.recv().await
             };
             let is_thorough = tokio::select! {
                 biased;
@@ -126,7 +127,7 @@ impl Engine {
                     continue;
                 }
                 () = tokio::time::sleep_until(scan_due) => true,
-                () = summons => false,
+                Some(()) = summons => false,
             };
             let began = Instant::now();
             let scan = scanner.scan(core, me, running, is_thorough).await;
@@ -165,9 +166,10 @@ async fn register(core: &Core, shift: &Shift) -> Result<Option<Version>, Error> 
     Ok(core.db.commit(&transaction).await?.and_then(|versions| versions.first().copied()))
 }
 
-async fn listen(core: Arc<Core>, shift: Arc<Shift>, mut seen: Option<Version>, summoned: Arc<tokio::sync::Notify>) {
+/// It does not listen while a summons is unanswered: one scan will answer all that follow too.
+async fn listen(core: Arc<Core>, shift: Arc<Shift>, mut seen: Option<Version>, summons: mpsc::Sender<()>) {
     let key = keys::worker(shift.session.id());
-    loop {
+    while let Ok(summon) = summons.reserve().await {
         let hint = core.db.store().changed(&key, seen);
         tokio::pin!(hint);
         // The wait for the hint outlives each poll, as setting it up again would cost a read.
@@ -182,7 +184,7 @@ async fn listen(core: Arc<Core>, shift: Arc<Shift>, mut seen: Option<Version>, s
         if seen == before {
             core.db.ambient.pause(SCAN_GAP).await;
         } else {
-            summoned.notify_one();
+            summon.send(());
         }
     }
 }
