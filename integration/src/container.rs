@@ -129,6 +129,11 @@ impl ContainerBuilder {
         self.change(|request| request.with_mount(Mount::bind_mount(outside.to_str().unwrap(), inside)))
     }
 
+    /// Moves a directory to a volume that goes with the container, off the slower layered file system.
+    pub fn volume(self, inside: &str) -> Self {
+        self.change(|request| request.with_mount(Mount::volume_mount("", inside)))
+    }
+
     /// Mounts the built programs, read-only, at [`Container::BINARIES`], and puts them on the `PATH`.
     pub fn with_binaries(self) -> Self {
         let mount = Mount::bind_mount(binary_directory().to_str().unwrap(), Container::BINARIES);

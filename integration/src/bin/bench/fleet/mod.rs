@@ -11,7 +11,7 @@ use winddown_integration::measure::Bench;
 use self::servers::Servers;
 
 pub(crate) async fn run(bench: &Bench) {
-    let servers = Servers::default();
+    let servers = Servers::new(bench);
     if bench.wants("fleet/no-ops") {
         throughput::no_ops(bench, &servers).await;
     }

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use tokio::sync::OnceCell;
-use winddown_core::{CoordinationStore, Registry};
-use winddown_engine::{Engine, Options, Plan, PlanBuilder, State, Submit};
-use winddown_integration::measure::{Cost, cpu_time, peak_memory};
+use winddown_core::{CoordinationStore, Properties, Registry};
+use winddown_engine::{Engine, Options, Plan, PlanBuilder, ResourceSpec, State, Submit};
+use winddown_integration::measure::{Bench, Cost, cpu_time, peak_memory};
 use winddown_integration::{Container, PATIENCE, Postgres, Running, Sandbox, ZooKeeper};
 
 pub(super) const STACK: &str = "winddown-stack";
@@ -23,20 +23,32 @@ pub(super) enum Backend {
 pub(super) const BACKENDS: [Backend; 2] = [Backend::Postgres, Backend::ZooKeeper];
 
 /// Each starts when it is first needed.
-#[derive(Default)]
 pub(super) struct Servers {
+    /// Java compiles a new server's code while it serves, on the cores that are being measured.
+    warm_up_stacks: usize,
     postgres: OnceCell<Postgres>,
     zookeeper: OnceCell<ZooKeeper>,
 }
 
 impl Servers {
+    pub(super) fn new(bench: &Bench) -> Self {
+        Self { warm_up_stacks: bench.size(10_000, 1), postgres: OnceCell::new(), zookeeper: OnceCell::new() }
+    }
+
     pub(super) async fn postgres(&self) -> &Postgres {
-        let start = || Postgres::start_with(Container::of("services"), &["fsync=on", "max_connections=400"]);
+        let start =
+            || Postgres::start_with(Container::of("services").volume("/pgdata"), &["fsync=on", "max_connections=400"]);
         self.postgres.get_or_init(start).await
     }
 
     pub(super) async fn zookeeper(&self) -> &ZooKeeper {
-        self.zookeeper.get_or_init(|| ZooKeeper::start_with(Container::of("services"), &[])).await
+        let start = async || {
+            let server = ZooKeeper::start_with(Container::of("services").volume("/tmp/zookeeper"), &[]).await;
+            let fleet = Fleet::start(&server.new_store_url(), 2).await;
+            fleet.tear_down(&fleet.small_stacks(self.warm_up_stacks)).await;
+            server
+        };
+        self.zookeeper.get_or_init(start).await
     }
 
     /// The URL of an unused store, whose schema is made.
@@ -90,6 +102,15 @@ impl Fleet {
             builder.build().unwrap()
         };
         (0..count).map(plan).collect()
+    }
+
+    /// Stacks of five no-ops each.
+    pub(super) fn small_stacks(&self, count: usize) -> Vec<Plan> {
+        self.plans(count, |_, stack| {
+            for index in 0..5 {
+                stack.resource(ResourceSpec::new(format!("marker-{index}"), "none", Properties::new())).unwrap();
+            }
+        })
     }
 
     pub(super) async fn submit(&self, plan: &Plan) {

@@ -3,8 +3,6 @@
 use std::time::Instant;
 
 use futures::future::join_all;
-use winddown_core::Properties;
-use winddown_engine::{PlanBuilder, ResourceSpec};
 use winddown_integration::measure::{Bench, Cost, Table};
 use winddown_integration::{Postgres, Sandbox};
 
@@ -74,18 +72,13 @@ async fn skip_locked(server: &Postgres, count: usize) -> Cost {
 
 pub(super) async fn small_stacks(bench: &Bench, servers: &Servers) {
     let count = bench.size(5000, 20);
-    let five_no_ops = |_, stack: &mut PlanBuilder<'_>| {
-        for index in 0..5 {
-            stack.resource(ResourceSpec::new(format!("marker-{index}"), "none", Properties::new())).unwrap();
-        }
-    };
     let mut table = Table::new(format!("{count} stacks of 5 no-ops, submitted and torn down"));
     let on_postgres = bench.size(vec![1, 2, 4, 8], vec![2]).into_iter().map(|size| (Backend::Postgres, size));
     for (backend, size) in on_postgres.chain([(Backend::ZooKeeper, bench.size(8, 2))]) {
         let mut costs = Vec::new();
         for _ in 0..bench.size(3, 1) {
             let fleet = Fleet::start(&servers.new_store(backend).await, size).await;
-            costs.push(fleet.tear_down(&fleet.plans(count, five_no_ops)).await);
+            costs.push(fleet.tear_down(&fleet.small_stacks(count)).await);
         }
         let cost = Cost::median(costs);
         table.row(format!("{backend:?}, workers: {size}"), cost, per_second(count, cost.wall));
