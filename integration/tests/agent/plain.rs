@@ -1,6 +1,6 @@
 //! `stop`, `ladder` and `history`, on plain processes.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use winddown_integration::{Finished, PATIENCE, Sandbox};
 
 use crate::host::host;
@@ -34,6 +34,19 @@ async fn stop_escalates_as_far_as_it_may_and_history_tells_of_it() {
         history["stops"].as_array().unwrap().iter().map(|stop| stop["result"].as_str().unwrap()).collect();
     assert_eq!(results, ["failed", "stopped", "already_stopped", "unverified"]);
     assert!(agent(&sandbox, "history service.pid --last 2").await.success().stdout.contains("KILL"));
+}
+
+/// The fixture was written by the first release, and is never written again.
+#[tokio::test]
+async fn a_history_of_format_version_1_is_read_whole() {
+    let (sandbox, stored) = (Sandbox::new(), include_str!("fixtures/history-v1.jsonl"));
+    sandbox.write(".state/winddown/agent/history.jsonl", stored);
+    let history = agent(&sandbox, "history --json").await.success().json();
+    let records: Vec<Value> = serde_json::Deserializer::from_str(stored).into_iter().map(Result::unwrap).collect();
+    assert_eq!((records.len(), history["stops"].as_array().unwrap().len()), (4, 4));
+    for (index, record) in records.iter().enumerate() {
+        record.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&history["stops"][index][key], value));
+    }
 }
 
 #[tokio::test]

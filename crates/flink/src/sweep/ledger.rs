@@ -194,6 +194,19 @@ mod tests {
         assert_eq!(ledger.store.list(DIRECTORY).await.unwrap(), ["recent.0"]);
     }
 
+    /// If a file's fingerprint changed, a sweep that an upgrade interrupts would never remove it.
+    #[tokio::test]
+    async fn a_page_of_format_version_1_still_names_its_files() {
+        let scratch = tempfile::tempdir().unwrap();
+        let ledger = ledger(&scratch).await;
+        let page = r#"{"format":1,"written":1,"memory":{"marks":{"FILE":7},"condemned":{"FILE":"orders"}}}"#;
+        put(&ledger, &ledger.keys[0], page.replace("FILE", "a5962dbf18e6f5893eb8e52dde350164")).await;
+        let entry = crate::snapshot::Entry { size: 16, modified: Some(1000), ..Default::default() };
+        let (file, memory) =
+            (Fingerprint::of_entry("orders/submittedJobGraph635317f9bab3", &entry), ledger.read().await.unwrap());
+        assert_eq!((memory.marks[&file], memory.condemned[&file].as_str()), (7, "orders"));
+    }
+
     #[tokio::test]
     async fn marks_of_a_newer_format_are_refused_by_name() {
         let scratch = tempfile::tempdir().unwrap();
