@@ -50,4 +50,10 @@ mod tests {
             assert!(!on(host), "{host}");
         }
     }
+
+    #[test]
+    fn a_reason_is_one_short_printable_line() {
+        assert_eq!(reason("in use\r\n by \x1b[2Jyou\n"), "in use by \\u{1b}[2Jyou");
+        assert_eq!(reason(&"é".repeat(5000)).chars().count(), REASON_CHARACTERS + 1);
+    }
 }

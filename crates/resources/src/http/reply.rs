@@ -90,10 +90,4 @@ mod tests {
         assert_eq!(seconds("99999999999999"), Some(Call::MAX_TIME.as_secs()));
         assert_eq!([seconds("-1"), seconds("soon"), seconds("NaN"), seconds("inf")], [None; 4]);
     }
-
-    #[test]
-    fn a_reason_is_one_short_printable_line() {
-        assert_eq!(reason("in use\r\n by \x1b[2Jyou\n"), "in use by \\u{1b}[2Jyou");
-        assert_eq!(reason(&"é".repeat(5000)).chars().count(), REASON_CHARACTERS + 1);
-    }
 }
