@@ -17,8 +17,8 @@ use winddown_resources::Settings;
 pub(crate) struct StackSettings {
     session_ttl: Duration,
     retention: Duration,
-    allow: Vec<String>,
-    path_roots: Option<Vec<PathBuf>>,
+    pub allow: Vec<String>,
+    pub path_roots: Option<Vec<PathBuf>>,
 }
 
 impl Default for StackSettings {

@@ -1,6 +1,7 @@
 //! The engine's handle and its options.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
@@ -85,6 +86,8 @@ pub(crate) struct Core {
     pub metrics: Arc<Metrics>,
     pub interrupt: CancellationToken,
     pub roster: Roster,
+    /// Nobody watches a worker's lanes, so it logs what becomes of them.
+    pub is_worker: AtomicBool,
     shift: tokio::sync::Mutex<Option<Arc<Shift>>>,
     loaded: Mutex<HashMap<TeardownId, Weak<Loaded>>>,
 }
@@ -109,6 +112,7 @@ impl Engine {
             metrics: Arc::new(Metrics::new()),
             interrupt: CancellationToken::new(),
             roster: Roster::default(),
+            is_worker: AtomicBool::new(false),
             shift: tokio::sync::Mutex::default(),
             loaded: Mutex::default(),
         };

@@ -36,6 +36,15 @@ async fn prometheus_scrapes_a_worker_and_alerts_on_its_failed_delete() {
     host.sh("winddown-stack delete /stack.yaml --name shop --detach --yes").await;
     host.exec(&[STACK, "wait", "shop"]).await.exits(1);
 
+    let log = host.logs().await;
+    for line in [
+        r#"store="sqlite:///tmp/store.db" allow="none,command""#,
+        r#"a delete failed stack="shop""#,
+        r#"resource="stuck""#,
+    ] {
+        assert!(log.contains(line), "no `{line}` in {log}");
+    }
+
     let holds = async |query| {
         host.exec(&["promtool", "query", "instant", "http://127.0.0.1:9090", query]).await.stdout.contains("=>")
     };

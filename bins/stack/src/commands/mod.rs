@@ -3,6 +3,7 @@
 mod delete;
 mod operate;
 mod signals;
+mod worker;
 
 use winddown_app::{Exit, Failure, note, print};
 use winddown_engine::{Engine, Report, State, Teardown};
@@ -26,11 +27,7 @@ pub(crate) async fn run(context: &Context, command: Command) -> Result<Exit, Fai
                 args.to.map_or_else(|| Shrink::remove(&args.group, args.remove), |size| Shrink::to(&args.group, size));
             delete::run(context, &args.delete, Some(shrink)).await
         }
-        Command::Worker(_) => {
-            let engine = context.engine(context.allowed_types()?).await?;
-            let work = async { engine.work(|is_ready| context.readiness.set(is_ready)).await.map_err(failure) };
-            attend(&engine, work).await.map(|()| Exit::Done)
-        }
+        Command::Worker(_) => worker::run(context).await,
         Command::Status { name: None, json } => operate::list(context, json).await,
         Command::Status { name: Some(name), json } => operate::show(context, &name, json, false).await,
         Command::Explain(args) => operate::show(context, &args.name, args.json, true).await,

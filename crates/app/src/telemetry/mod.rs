@@ -48,7 +48,9 @@ impl Telemetry {
         let exporter = PrometheusExporter::builder().without_scope_info().build();
         let telemetry = Self::start_with(config, Some(exporter.clone()));
         let bound = endpoint::serve(address, exporter, telemetry.readiness()).map_err(|error| {
-            Failure::usage(format!("cannot serve metrics on `{address}`, which should be like 127.0.0.1:9464: {error}"))
+            let is_malformed = error.kind() == std::io::ErrorKind::InvalidInput;
+            let hint = if is_malformed { "; write it like 127.0.0.1:9464" } else { "" };
+            Failure::usage(format!("cannot serve metrics on `{address}`: {error}{hint}"))
         })?;
         tracing::info!(address = %bound, "serving metrics");
         Ok(telemetry)

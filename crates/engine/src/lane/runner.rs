@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -84,6 +85,7 @@ impl Runner {
             progress,
             acceptances,
         };
+        runner.log("running a lane");
         runner.pin_the_rest().await?;
         // Loading and pinning can take long, and nothing may start that was called off meanwhile.
         let mut events = Vec::new();
@@ -94,7 +96,16 @@ impl Runner {
         runner.drive(follower).await?;
         let ends = runner.snapshot.manifest.record.is_cancelled() || runner.progress.is_settled(runner.lane.lane);
         let (remaining, inbox) = (runner.progress.remaining(runner.lane.lane), runner.snapshot.manifest.version);
+        runner.log(if ends { "a lane has ended" } else { "giving a lane up" });
         runner.journal.leave(runner.snapshot, remaining, ends.then_some(inbox)).await
+    }
+
+    fn log(&self, what: &str) {
+        if self.core.is_worker.load(Ordering::Relaxed) {
+            let LaneId { teardown, lane } = &self.lane;
+            let (stack, remaining) = (&self.snapshot.manifest.record.name, self.progress.remaining(*lane));
+            tracing::info!(stack, %teardown, lane, remaining, "{what}");
+        }
     }
 
     /// Pins what the submitter could not reach, durably, before the lane's first delete.
@@ -258,6 +269,10 @@ impl Runner {
 
     fn fail(&mut self, node: NodeIndex, cause: &str) {
         self.core.metrics.outcome("failed");
+        if self.core.is_worker.load(Ordering::Relaxed) {
+            let (stack, resource) = (&self.snapshot.manifest.record.name, &self.progress.graph.node(node).name);
+            tracing::warn!(stack, teardown = %self.lane.teardown, resource, cause = bounded_cause(cause), "a delete failed");
+        }
         self.in_doubt[node as usize] = true;
         self.journal.record(node, Fact::Failed { round: self.progress.round, cause: bounded_cause(cause) });
     }

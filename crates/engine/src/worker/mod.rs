@@ -5,6 +5,7 @@ mod scan;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub(crate) use roster::{Roster, evict_if_dead};
@@ -42,6 +43,7 @@ impl Engine {
     /// collects finished teardowns. `on_readiness` is told when it gains and loses the store.
     pub async fn work(&self, mut on_readiness: impl FnMut(bool) + Send) -> Result<(), Error> {
         let core = &self.core;
+        core.is_worker.store(true, Ordering::Relaxed);
         while !core.interrupt.is_cancelled() {
             let outcome = match core.interrupt.run_until_cancelled(core.shift()).await {
                 Some(Ok(shift)) => self.work_shift(&shift, &mut on_readiness).await,
