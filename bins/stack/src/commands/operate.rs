@@ -38,7 +38,12 @@ pub(super) async fn show(context: &Context, name: &str, json: bool, explains: bo
 
 pub(super) async fn wait(context: &Context, args: &Named) -> Result<Exit, Failure> {
     let (engine, teardown) = find(context, Registry::new(), &args.name).await?;
-    conclude(&attend(&engine, follow(&teardown, false)).await?, args.json)
+    let report = attend(&engine, follow(&teardown, false)).await?;
+    if report.summary.state == State::Running {
+        note("Stopped waiting; the teardown is not affected.");
+        return show::report(&report, args.json).map(|()| Exit::Failed);
+    }
+    conclude(&report, args.json)
 }
 
 pub(super) async fn retry(context: &Context, args: &Named, carry_on: &CarryOn) -> Result<Exit, Failure> {

@@ -1,8 +1,13 @@
 //! Ctrl-C, TERM and a full disk's signal.
 
+use std::time::Duration;
+
 use tokio::signal::unix::{SignalKind, signal};
-use winddown_app::{Failure, note};
+use winddown_app::Failure;
 use winddown_engine::Engine;
+
+/// `timeout` signals its child and then the whole group. So soon, a second signal is no second wish.
+const ECHO: Duration = Duration::from_millis(250);
 
 /// Interrupts the engine at the first INT or TERM. It returns only at the second, to leave at once.
 pub(super) async fn interrupt_on_signal(engine: &Engine) -> Failure {
@@ -17,8 +22,14 @@ pub(super) async fn interrupt_on_signal(engine: &Engine) -> Failure {
         }
     };
     next().await;
-    note("Stopping: nothing new starts, and what is done is being committed.");
+    tracing::info!("stopping: nothing new starts here, and what is done is being committed");
     engine.interrupt();
+    let _ = tokio::time::timeout(ECHO, async {
+        loop {
+            next().await;
+        }
+    })
+    .await;
     next().await;
     Failure::failed("interrupted twice; what was committed is kept, and the same command resumes")
 }
