@@ -334,3 +334,11 @@ fn a_default_may_use_the_parameters_before_it() {
     let text = "parameters: {env: staging, db: 'shop-${env}'}\nresources: {a: {type: thing, at: '${db}'}}";
     assert_eq!(outline(&plan(text).unwrap()), ["1 a shop-staging"]);
 }
+
+#[test]
+fn members_that_a_misspelt_index_makes_alike_get_a_warning() {
+    let warnings =
+        |at| plan(&format!("resources: {{n: {{type: thing, count: 3, at: '{at}'}}}}")).unwrap().warnings().to_vec();
+    assert_eq!(warnings("n-%INDEX%"), ["`n/0` and `n/1` name the same thing"]);
+    assert_eq!(warnings("n-%index%"), [""; 0]);
+}

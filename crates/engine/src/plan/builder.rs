@@ -179,7 +179,7 @@ impl<'a> PlanBuilder<'a> {
             }
         }
         self.protect_survivors()?;
-        let warnings = self.unused_targets().chain(self.deletion_inside_retained()).collect();
+        let warnings = self.unused_targets().chain(self.deletion_inside_retained()).chain(self.twins()).collect();
         Ok(Plan::new(self.name, self.kind, self.graph, &order, warnings))
     }
 
@@ -239,6 +239,17 @@ impl<'a> PlanBuilder<'a> {
         unused.map(|name| {
             let hint = suggestion(name, self.named_targets.iter().map(String::as_str));
             format!("no resource uses the target `{name}`, so its limits hold nothing back{hint}")
+        })
+    }
+
+    /// A misspelt index makes all members of a group one thing, and leaves the real ones behind.
+    fn twins(&self) -> Option<String> {
+        let mut seen = HashMap::new();
+        self.places.iter().find_map(|(_, index)| {
+            let (node, item) = (self.graph.node(*index), self.graph.item(*index)?);
+            let first = *seen.entry((item.type_index, item.lane, &item.properties)).or_insert(*index);
+            (first != *index)
+                .then(|| format!("`{}` and `{}` name the same thing", self.graph.node(first).name, node.name))
         })
     }
 
