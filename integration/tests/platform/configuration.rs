@@ -44,12 +44,21 @@ async fn an_unknown_key_is_an_error_that_names_its_file_but_never_fails_a_stop()
 async fn the_default_file_and_the_manual_name_every_setting() {
     let (sandbox, file, manual) = (Sandbox::new(), shipped("config/config.toml"), shipped("docs/configuration.md"));
     let examples = file.lines().map(|line| line.strip_prefix("# ").filter(|rest| rest.contains(" = ")).unwrap_or(line));
-    sandbox.configure(&examples.collect::<Vec<_>>().join("\n").replace("# [connections", "[connections"));
+    sandbox.configure(&examples.collect::<Vec<_>>().join("\n"));
     for program in PROGRAMS {
         for (key, setting) in sandbox.run(program, &["config", "--json"]).await.success().json().as_object().unwrap() {
             assert_ne!(setting["source"], "default", "config/config.toml lacks {key}");
             assert!(manual.contains(&format!("`{}`", key.rsplit('.').next().unwrap())), "the manual lacks {key}");
         }
+    }
+}
+
+#[tokio::test]
+async fn a_setting_that_is_appended_to_the_default_file_holds_for_every_program() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(&(shipped("config/config.toml") + "host = 'appended'\n[stack]\nretention = '1d'\n"));
+    for program in PROGRAMS {
+        assert_eq!(sandbox.run(program, &["config", "--json"]).await.success().json()["host"]["value"], "appended");
     }
 }
 
