@@ -113,7 +113,9 @@ pub(crate) fn site_to_sweep(config: &Config, flags: &SweepArgs) -> Result<Site, 
     if flags.znodes_only || (config.section().znodes_only && flags.site.storage.is_none()) {
         options.storage = None;
     } else if options.storage.is_none() {
-        return Err(Failure::usage("a sweep needs Flink's storage directory: pass --storage URI, or --znodes-only"));
+        return Err(Failure::usage(
+            "a sweep needs Flink's high-availability.storageDir: pass --storage URI, a --flink-conf that sets it, or --znodes-only",
+        ));
     }
     Site::new(&options).map_err(failure)
 }

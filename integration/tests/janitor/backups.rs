@@ -28,8 +28,9 @@ async fn a_restore_puts_back_data_acls_and_modes_and_can_be_repeated() {
     let report = site.sweep(&RETIRE).await;
     site.client.delete(&site.root, None).await.unwrap();
 
-    for _ in 0..2 {
-        site.restore(&report, &[]).await.success();
+    for directories in [&report["removed"][0]["directories"], &0.into()] {
+        let restored = site.restore(&report, &["--json"]).await.success().json();
+        assert_eq!(&restored["restored"]["v1-20-5-c"]["directories"], directories);
         assert_eq!(site.contents().await, before);
     }
     assert_eq!(site.client.get_acl(&guarded).await.unwrap().0, acl);

@@ -168,6 +168,15 @@ async fn a_configured_exclusive_storage_does_not_cover_another_directory() {
 }
 
 #[tokio::test]
+async fn retiring_a_cluster_that_has_only_files_warns_before_it_asks() {
+    let site = Site::with(&["1.20.5-stopped"]).await;
+    let graph = site.write("orders/submittedJobGraph635317f9bab3", "graph");
+    let unconfirmed = site.janitor("sweep", &["--retire", "orders", "--grace", "0s"]).await.exits(2);
+    assert_says(&unconfirmed, "it may be running under another root");
+    assert!(graph.exists());
+}
+
+#[tokio::test]
 async fn a_zookeeper_that_is_down_is_exit_3() {
     let mut site = Site::with(&["2.3.0-app-finished"]).await;
     site.hosts = format!("127.0.0.1:{}", free_port());

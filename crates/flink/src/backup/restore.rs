@@ -111,8 +111,9 @@ impl Backup {
             FileRole::of(path, &saved.id) == Some(FileRole::Launch)
                 && saved.files.iter().all(|file| paths::parent(&file.path) != path)
         };
+        let mut directories = 0;
         for directory in saved.directories.iter().filter(|directory| !is_empty_launch(&directory.path)) {
-            site.storage()?.create_directory(&directory.path, directory.ownership).await?;
+            directories += usize::from(site.storage()?.create_directory(&directory.path, directory.ownership).await?);
         }
         for file in &files {
             site.storage()?.create(&file.path, self.read(file).await?, file.ownership).await?;
@@ -137,7 +138,7 @@ impl Backup {
                 site.storage()?.touch(&file.path, self.read(file).await?).await?;
             }
         }
-        Ok(amount(nodes.len(), files.into_iter()))
+        Ok(Amount { directories, ..amount(nodes.len(), files.into_iter()) })
     }
 
     async fn missing_nodes<'a>(&'a self, tree: &Tree, saved: &'a SavedCluster) -> Result<Vec<NewNode<'a>>> {

@@ -148,8 +148,9 @@ impl Storage for Hdfs {
         written.map(drop).ok_or_else(|| failure("write", path, "not found"))
     }
 
-    async fn create_directory(&self, path: &str, _ownership: Option<Ownership>) -> Result<()> {
-        self.call("make", path, self.operator.create_dir(&self.directory(path))).await.map(drop)
+    async fn create_directory(&self, path: &str, _ownership: Option<Ownership>) -> Result<bool> {
+        let is_missing = self.children(path).await?.is_none();
+        self.call("make", path, self.operator.create_dir(&self.directory(path))).await.map(|_| is_missing)
     }
 
     async fn remove_file(&self, path: &str) -> Result<()> {

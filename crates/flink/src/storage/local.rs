@@ -115,13 +115,14 @@ impl Storage for Local {
         self.at("touch", path, move |parent, name| open_file(parent, name)?.set_modified(now)).await.map(drop)
     }
 
-    async fn create_directory(&self, path: &str, ownership: Option<Ownership>) -> Result<()> {
+    async fn create_directory(&self, path: &str, ownership: Option<Ownership>) -> Result<bool> {
         let made = self.at("make", path, move |parent, name| {
             match rustix::fs::mkdirat(parent, name, Mode::from_raw_mode(0o755)) {
-                Err(Errno::EXIST) => return Ok(()),
+                Err(Errno::EXIST) => return Ok(false),
                 made => made?,
             }
             hand_over(&File::from(rustix::fs::openat(parent, name, DIRECTORY, Mode::empty())?), ownership)
+                .map(|()| true)
         });
         made.await?.ok_or_else(|| failure("make", path, "its parent does not exist"))
     }

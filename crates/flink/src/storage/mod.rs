@@ -32,8 +32,8 @@ pub(crate) trait Storage: Send + Sync {
     /// Makes a file that holds `contents` count as written now.
     async fn touch(&self, path: &str, contents: Bytes) -> Result<()>;
 
-    /// Makes a directory whose parent exists, unless it is there.
-    async fn create_directory(&self, path: &str, ownership: Option<Ownership>) -> Result<()>;
+    /// Makes a directory whose parent exists, unless it is there, and says whether it did.
+    async fn create_directory(&self, path: &str, ownership: Option<Ownership>) -> Result<bool>;
 
     /// Removes a file, if it is there.
     async fn remove_file(&self, path: &str) -> Result<()>;

@@ -79,8 +79,8 @@ impl Storage for S3 {
         self.put(path, contents, PutMode::Overwrite).await
     }
 
-    async fn create_directory(&self, _path: &str, _ownership: Option<Ownership>) -> Result<()> {
-        Ok(())
+    async fn create_directory(&self, _path: &str, _ownership: Option<Ownership>) -> Result<bool> {
+        Ok(false)
     }
 
     async fn remove_file(&self, path: &str) -> Result<()> {

@@ -97,7 +97,7 @@ impl Sweep {
         let ended = clock::now();
 
         let fit = Fit::of(&snapshot);
-        let warnings = site.warnings(&snapshot, &fit);
+        let mut warnings = site.warnings(&snapshot, &fit);
         if fit.is_mismatch() && (!options.exclusive_storage || !options.retire.is_empty()) {
             return Err(Error::Input(format!("{}; nothing was touched", warnings.join("; "))));
         }
@@ -107,6 +107,13 @@ impl Sweep {
         for (cluster, judgement) in
             snapshot.clusters.values().zip(&judgements).filter(|(cluster, _)| options.retire.contains(&cluster.id))
         {
+            if cluster.znodes.is_empty() && cluster.entries.values().any(|entry| entry.is_file() && !entry.condemned) {
+                warnings.push(format!(
+                    "`{}` has no znodes here, so nothing shows that it has stopped: it may be running under another \
+                     root or ensemble, or on Kubernetes HA",
+                    cluster.id
+                ));
+            }
             for (owner, job) in judgement.jobs.iter().filter(|(_, job)| job.standing() == Standing::Recoverable) {
                 let job = site.describe_job(cluster, judgement, *owner, job).await;
                 retired_jobs.entry(cluster.id.clone()).or_default().push(job);
