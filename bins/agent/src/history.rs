@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use winddown_app::{Failure, print, print_json, table};
 use winddown_core::ladder::Climb;
-use winddown_core::text::format_duration;
+use winddown_core::text::{format_duration, printable};
 
 use crate::cli;
 use crate::settings::{Config, state_directory};
@@ -135,7 +135,8 @@ pub(crate) fn show(arguments: &cli::History, config: &Config) -> Result<(), Fail
         return print_json(&serde_json::json!({"stops": records}));
     }
     if records.is_empty() {
-        return print("No stop is on record.");
+        let of = arguments.service.as_ref().map(|service| format!(" of `{}`", printable(service))).unwrap_or_default();
+        return print(format_args!("No stop{of} is on record."));
     }
     let rows = records.iter().map(|record| {
         let took = format_duration(Duration::from_millis(record.took_ms.try_into().unwrap_or(u64::MAX)));

@@ -132,6 +132,19 @@ impl Policy {
         Ok(self.capped(known.clone()).unwrap_or(known).lossless())
     }
 
+    /// The arguments of a stop's rungs that name a value which the resource lacks now. Such a rung would fail.
+    pub(crate) fn unfilled(&self, instance: &Instance) -> Vec<String> {
+        let values = Values { instance, profile: self.profile.as_ref() };
+        let templates = |rung: &Rung| match &rung.action {
+            Action::Command(arguments) => arguments.clone(),
+            Action::OwnStop(changes) => changes.values().cloned().collect(),
+            _ => Vec::new(),
+        };
+        let ladder = self.ladder(Shutdown::Stop);
+        let templates = ladder.iter().flat_map(Ladder::allowed).flat_map(templates);
+        templates.filter(|template| values.fill(template).is_none()).collect()
+    }
+
     fn as_written(&self, shutdown: Shutdown) -> Result<Ladder, LadderError> {
         let default = || if self.pidfile.is_some() { AGENT_THEN_SIGNALS } else { AGENT_ALONE }.parse();
         self.capped(self.chosen.clone().or_else(|| self.of_profile(shutdown)).map_or_else(default, Ok)?)
@@ -203,6 +216,16 @@ pub(crate) mod tests {
     fn a_ladder_of_which_no_rung_may_run_is_a_mistake() {
         assert_eq!(rungs("redis", &[(LADDER, "KILL")]), ("shutdown".into(), 1));
         assert_eq!(rungs("redis", &[(LADDER, "KILL"), (MAX_RUNG, "KILL")]), ("KILL".into(), 0));
+    }
+
+    #[test]
+    fn a_rung_that_names_a_value_which_is_not_there_is_known_before_a_stop() {
+        let directory = tempfile::tempdir().unwrap();
+        let profile = "[[rungs]]\nname = 'drain'\ncommand = ['drain', '${spool}', '${spol}']";
+        std::fs::write(directory.path().join("queue.toml"), profile).unwrap();
+        let instance = instance("queue", &[("spool", "/var/spool/queue")]);
+        let policy = Policy::read(&instance, &Profiles::in_directory(directory.path()), &[]);
+        assert_eq!(policy.unfilled(&instance), ["${spol}"]);
     }
 
     #[test]

@@ -1,8 +1,11 @@
 //! The format of a profile.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use winddown_core::ladder::{Action, Ladder, Rung, Signal, Wait};
 use winddown_core::text::parse_duration;
 
@@ -61,11 +64,14 @@ pub(crate) struct Demote {
 #[serde(deny_unknown_fields)]
 struct RungFields {
     name: String,
-    signal: Option<String>,
+    #[serde(default, deserialize_with = "signal")]
+    signal: Option<Signal>,
     command: Option<Vec<String>>,
     agent: Option<BTreeMap<String, String>>,
-    wait: Option<String>,
-    at_most: Option<String>,
+    #[serde(default, deserialize_with = "wait")]
+    wait: Option<Wait>,
+    #[serde(default, deserialize_with = "duration")]
+    at_most: Option<Duration>,
     #[serde(default)]
     loses_data: bool,
 }
@@ -98,25 +104,42 @@ impl RungFields {
             return Err(format!("`{name}` is not a rung's name, which is one word that begins with a letter"));
         }
         let action = match (self.signal, self.command, self.agent) {
-            (Some(signal), None, None) => {
-                Action::Signal(Signal::parse(&signal).ok_or_else(|| format!("`{signal}` is not a signal"))?)
-            }
+            (Some(signal), None, None) => Action::Signal(signal),
             (None, Some(command), None) if !command.is_empty() => Action::Command(command),
             (None, None, Some(parameters)) => Action::OwnStop(parameters),
             _ => return Err(format!("the rung `{name}` needs exactly one of `signal`, `command` and `agent`")),
         };
-        let wait = self.wait.map_or(Ok(Wait::Rest), |wait| wait.parse()).map_err(|error| error.to_string())?;
+        let wait = self.wait.unwrap_or(Wait::Rest);
         if self.at_most.is_some() && !matches!(wait, Wait::Percent(_)) {
             return Err(format!("the rung `{name}` has `at_most`, which limits only a `wait` in percent"));
         }
         let mut rung = Rung::new(name, action, wait).losing_data(self.loses_data);
-        rung.at_most = self.at_most.as_deref().map(parse_duration).transpose().map_err(|error| error.to_string())?;
+        rung.at_most = self.at_most;
         Ok(rung)
     }
 }
 
-fn ladder<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Ladder, D::Error> {
-    use serde::de::Error;
+/// Reads a text where it stands, so that an error has its line.
+fn parsed<'de, D: Deserializer<'de>, T, E: Display>(
+    deserializer: D,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<Option<T>, D::Error> {
+    parse(&String::deserialize(deserializer)?).map(Some).map_err(Error::custom)
+}
+
+fn signal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Signal>, D::Error> {
+    parsed(deserializer, |text| Signal::parse(text).ok_or_else(|| format!("`{text}` is not a signal")))
+}
+
+fn wait<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Wait>, D::Error> {
+    parsed(deserializer, str::parse)
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    parsed(deserializer, parse_duration)
+}
+
+fn ladder<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Ladder, D::Error> {
     let rungs = Vec::<RungFields>::deserialize(deserializer)?.into_iter().map(RungFields::into_rung);
     Ladder::new(rungs.collect::<Result<_, _>>().map_err(Error::custom)?).map_err(Error::custom)
 }

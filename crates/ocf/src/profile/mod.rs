@@ -5,6 +5,7 @@ mod file;
 mod tests;
 mod values;
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
@@ -80,9 +81,9 @@ impl Profiles {
         }
         match text.parse() {
             Err(LadderError::UnknownItem { .. }) if !text.contains('/') => {
-                let names = BUILT_IN.map(|(name, _)| name);
-                let near = Some(suggestion(text, names)).filter(|hint| !hint.is_empty());
-                let hint = near.unwrap_or_else(|| format!("; the built-in profiles are {}", names.join(", ")));
+                let names = self.names();
+                let near = Some(suggestion(text, names.iter().map(String::as_str))).filter(|hint| !hint.is_empty());
+                let hint = near.unwrap_or_else(|| format!("; the profiles are {}", names.join(", ")));
                 Err(ProfileError::Unknown { name: text.to_owned(), hint })
             }
             parsed => Ok(parsed?),
@@ -100,6 +101,12 @@ impl Profiles {
             Some(rung) => Err(ProfileError::NeedsAgent(rung.name.clone())),
             None => Ok(ladder),
         }
+    }
+
+    fn names(&self) -> Vec<String> {
+        let files = self.directory.iter().filter_map(|directory| directory.read_dir().ok()).flatten().flatten();
+        let own = files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".toml")?.to_owned()));
+        own.chain(BUILT_IN.map(|(name, _)| name.to_owned())).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<Option<Profile>, ProfileError> {

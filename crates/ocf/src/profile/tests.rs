@@ -41,7 +41,8 @@ fn a_file_takes_the_place_of_a_built_in_profile_however_it_was_saved() {
 fn a_wrong_profile_is_refused_with_its_cause() {
     for (addition, cause) in [
         ("wiat = \"5s\"", "line 4: unknown field `wiat`"),
-        ("wait = \"soon\"", "`soon` is not a wait"),
+        ("wait = \"soon\"", "line 4: `soon` is not a wait"),
+        ("[[rungs]]\nname = \"hard\"\nsignal = \"KIL\"", "line 6: `KIL` is not a signal"),
         ("command = [\"true\"]", "exactly one of"),
         ("[[processes]]\nexecutables = [\"sh\"]\nusers = [\"root\"]", "one of `directory`"),
         (RUNG, "two rungs are called `gentle`"),
@@ -50,6 +51,14 @@ fn a_wrong_profile_is_refused_with_its_cause() {
         assert!(error.contains("mine.toml") && error.contains(cause), "{error}");
     }
     assert!(Profiles::built_in().ladder("pgslq").unwrap_err().to_string().ends_with("did you mean `pgsql`?"));
+}
+
+#[test]
+fn a_near_miss_of_an_administrators_profile_is_pointed_out() {
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("acme.queue.toml"), RUNG).unwrap();
+    let error = Profiles::in_directory(directory.path()).ladder("acme:queue").unwrap_err();
+    assert!(error.to_string().ends_with("did you mean `acme.queue`?"), "{error}");
 }
 
 #[test]

@@ -153,10 +153,18 @@ impl Shim {
                 if policy.climbs_on(shutdown) { self.climb(&policy, shutdown, &health) } else { self.pass_through() }
             }
             action @ ("start" | "validate-all") => {
-                if let Some(mistake) = read_policy().mistakes.first() {
+                let policy = read_policy();
+                if let Some(mistake) = policy.mistakes.first() {
                     tracing::error!("{}", printable(&mistake.to_string()));
                     let code = if mistake.parameter.is_some() { code::WRONG_EVERYWHERE } else { code::WRONG_HERE };
                     return Answer::because(code, mistake);
+                }
+                // No refusal, as the value may come from a file that the start makes.
+                for template in policy.unfilled(&self.instance) {
+                    tracing::warn!(
+                        "a rung would fail now: `{}` names a parameter that has no value",
+                        printable(&template)
+                    );
                 }
                 let answer = self.pass_through();
                 if action == "start" {
