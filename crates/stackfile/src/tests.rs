@@ -330,7 +330,7 @@ fn a_parameter_that_every_include_overrides_is_refused_as_unused() {
 }
 
 #[test]
-fn a_default_may_use_the_parameters_before_it() {
+fn a_default_may_use_a_parameter_whose_own_default_is_plain() {
     let text = "parameters: {env: staging, db: 'shop-${env}'}\nresources: {a: {type: thing, at: '${db}'}}";
     assert_eq!(outline(&plan(text).unwrap()), ["1 a shop-staging"]);
 }

@@ -151,6 +151,7 @@ impl Checker {
 
 /// A value from outside beats a default, so that `--param env=prod` holds in every included file.
 fn declare_parameters(reader: &mut Reader, declarations: &Entry) -> Result<(), Error> {
+    let (mut plain, mut derived) = (Vec::new(), Vec::new());
     for entry in reader.map(declarations)? {
         let default = match &entry.value.shape {
             Shape::Text(_) => Some(entry),
@@ -160,15 +161,23 @@ fn declare_parameters(reader: &mut Reader, declarations: &Entry) -> Result<(), E
                 find(fields, "default")
             }
         };
-        let value = match reader.scope.parameters.get(&*entry.key).cloned().flatten() {
-            None => default.map(|default| reader.text_in(entry, &default.value)).transpose()?,
-            given => given,
-        };
-        if value.as_ref().is_some_and(Text::is_blank) {
-            return Err(reader.source.error(entry.line, format!("the parameter `{}` is empty", entry.key)));
-        }
+        let is_derived = |default: &Entry| matches!(&default.value.shape, Shape::Text(text) if text.contains("${"));
+        if default.is_some_and(is_derived) { &mut derived } else { &mut plain }.push((entry, default));
+        Rc::make_mut(&mut reader.scope.parameters).entry(entry.key.to_string()).or_default();
         reader.tally.parameters.borrow_mut().insert(entry.key.to_string());
-        Rc::make_mut(&mut reader.scope.parameters).insert(entry.key.to_string(), value);
+    }
+    // A round sees only the one before it, so the order of the declarations does not matter.
+    for round in [plain, derived] {
+        let before = reader.clone();
+        for (entry, default) in round {
+            let value = Rc::make_mut(&mut reader.scope.parameters).entry(entry.key.to_string()).or_default();
+            if value.is_none() {
+                *value = default.map(|default| before.text_in(entry, &default.value)).transpose()?;
+            }
+            if value.as_ref().is_some_and(Text::is_blank) {
+                return Err(before.source.error(entry.line, format!("the parameter `{}` is empty", entry.key)));
+            }
+        }
     }
     Ok(())
 }
