@@ -90,5 +90,5 @@ impl Pidfile {
 
 /// Why one of [`Pidfile::left_behind`] keeps a service from counting as down.
 pub fn survives_its_leader(orphan: Process) -> String {
-    format!("the main process is dead, but pid {} survives in its session", orphan.pid())
+    format!("pid {} survives in the dead service's session", orphan.pid())
 }

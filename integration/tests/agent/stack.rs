@@ -60,7 +60,7 @@ async fn what_a_dead_main_process_left_in_its_session_keeps_its_data_from_being_
         let resources = format!("  service: {{ {service}, depends_on: data }}\n  data: {{ type: path, path: data }}");
         sandbox.write("stack.yaml", format!("resources:\n{resources}"));
         let failed = sandbox.run("winddown-stack", &["delete", "stack.yaml", "--yes", "--json"]).await.exits(1);
-        assert!(failed.stdout.contains("survives in its session") && data.exists(), "{failed}");
+        assert!(failed.stdout.contains("survives in the dead service's session") && data.exists(), "{failed}");
     }
     sandbox.run("winddown-agent", &["stop", "--pid", pid.trim()]).await.exits(1);
 }

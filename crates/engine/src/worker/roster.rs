@@ -73,8 +73,8 @@ pub(crate) async fn evict_if_dead(db: &Db, session: &SessionId) -> Result<bool, 
 impl Needs {
     pub(crate) fn unmet(&self, remaining: u64) -> String {
         let host = self.host.as_ref().map(|host| format!(" on the host `{host}`")).unwrap_or_default();
-        let types = self.types.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
-        format!("no live worker{host} allows the types {types}; {remaining} left to delete")
+        let types = self.types.join(", ");
+        format!("no live worker{host} allows {types}: the types of the {remaining} left to delete")
     }
 }
 
