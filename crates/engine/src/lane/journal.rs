@@ -72,8 +72,9 @@ impl Journal {
         self.backlog.len() >= MAX_BACKLOG
     }
 
+    /// What is recorded after the last outcome, such as its deadline passing, is of no account.
     pub(super) fn is_flushed(&self) -> bool {
-        self.backlog.is_empty() && self.sending.is_none()
+        self.has_ended() || (self.backlog.is_empty() && self.sending.is_none())
     }
 
     fn has_ended(&self) -> bool {
