@@ -1,6 +1,6 @@
 //! Reading a teardown's logs as they grow.
 
-use tokio::sync::watch;
+use tokio::sync::broadcast;
 
 use crate::Error;
 use crate::stored::contents::Contents;
@@ -11,12 +11,13 @@ use crate::stored::{Db, Snapshot};
 pub(crate) struct Loaded {
     pub contents: Contents,
     /// Marks each commit made in this process, which spares the others here their polling delay.
-    pub commits: watch::Sender<()>,
+    /// A `watch` would wake them in a random order, which no seed replays.
+    pub commits: broadcast::Sender<()>,
 }
 
 impl Loaded {
     pub(crate) fn new(contents: Contents) -> Self {
-        Self { contents, commits: watch::Sender::new(()) }
+        Self { contents, commits: broadcast::Sender::new(1) }
     }
 }
 

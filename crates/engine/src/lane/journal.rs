@@ -72,7 +72,7 @@ impl Journal {
         self.backlog.len() >= MAX_BACKLOG
     }
 
-    /// What is recorded after the last outcome, such as its deadline passing, is of no account.
+    /// Nothing is committed after the end, so nothing may wait for that.
     pub(super) fn is_flushed(&self) -> bool {
         self.has_ended() || (self.backlog.is_empty() && self.sending.is_none())
     }

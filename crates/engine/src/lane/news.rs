@@ -40,7 +40,8 @@ pub(super) async fn gather(
     loop {
         let seen = follower.snapshot.manifest.version;
         if has_siblings {
-            let _ = tokio::time::timeout(db.ambient.jittered(poll), local_commits.changed()).await;
+            let _ = tokio::time::timeout(db.ambient.jittered(poll), local_commits.recv()).await;
+            local_commits = local_commits.resubscribe();
         } else {
             db.changed_or_poll(&key, Some(seen), INBOX_POLL).await;
         }

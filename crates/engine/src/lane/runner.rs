@@ -295,7 +295,7 @@ impl Runner {
             self.progress.apply(event);
         }
         self.admit_ready(false);
-        self.loaded.commits.send_replace(());
+        let _ = self.loaded.commits.send(());
     }
 
     fn hear(&mut self, News { manifest, events }: News) {

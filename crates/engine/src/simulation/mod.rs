@@ -11,9 +11,15 @@ mod world;
 use scenario::Scenario;
 use store::Sabotage;
 
-fn violations(seed: u64, has_faults: bool, sabotage: Sabotage) -> Vec<String> {
+use crate::ambient::lock;
+
+fn run(seed: u64, has_faults: bool, sabotage: Sabotage) -> world::Shared {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(Scenario::run(seed, has_faults, sabotage))
+}
+
+fn violations(seed: u64, has_faults: bool, sabotage: Sabotage) -> Vec<String> {
+    lock(&run(seed, has_faults, sabotage)).violations.clone()
 }
 
 fn check_seeds(count: u64, has_faults: bool) {
@@ -24,7 +30,7 @@ fn check_seeds(count: u64, has_faults: bool) {
     for seed in asked.unwrap_or(0..count) {
         let violations = std::panic::catch_unwind(|| violations(seed, has_faults, Sabotage::None));
         let violations = violations.unwrap_or_else(|_| vec!["it panicked".into()]);
-        assert!(violations.is_empty(), "WINDDOWN_SIMULATION_SEEDS={seed}..{}: {violations:#?}", seed + 1);
+        assert!(violations.is_empty(), "WINDDOWN_SIMULATION_SEEDS={seed}..{}: {}", seed + 1, violations.join("\n"));
     }
 }
 
@@ -40,6 +46,13 @@ fn the_invariants_hold_through_crashes_lost_replies_and_overload() {
 #[test]
 fn without_faults_two_deletes_of_one_stack_delete_each_resource_once() {
     check_seeds(20, false);
+}
+
+#[test]
+fn a_seed_replays_call_for_call() {
+    // Every call to the store draws its latency from here.
+    let last_draw = |seed| lock(&run(seed, true, Sabotage::None)).random.get_seed();
+    (0..8).for_each(|seed| assert_eq!(last_draw(seed), last_draw(seed), "seed {seed}"));
 }
 
 #[test]

@@ -48,30 +48,25 @@ fn random_stack(random: &mut fastrand::Rng, targets: usize) -> Vec<Thing> {
 }
 
 impl Scenario {
-    /// Gives the violations that the run saw.
-    pub(super) async fn run(seed: u64, has_faults: bool, sabotage: Sabotage) -> Vec<String> {
+    /// Gives the world as the run left it.
+    pub(super) async fn run(seed: u64, has_faults: bool, sabotage: Sabotage) -> Shared {
         let mut random = fastrand::Rng::with_seed(seed);
         let targets: Vec<_> = (0..random.usize(1..4)).map(|_| (random.bool().then(|| random.u32(1..4)), 0)).collect();
         let stacks = (0..random.usize(1..5)).map(|_| random_stack(&mut random, targets.len())).collect();
         let store = Backend { sabotage, ..Backend::default() };
-        let world = World {
-            random: random.fork(),
-            store,
-            stacks,
-            targets,
-            has_faults,
-            violations: Vec::new(),
-            teardowns: Default::default(),
-        };
+        let world = World { random: random.fork(), store, stacks, targets, has_faults, ..World::default() };
         let world = Arc::new(Mutex::new(world));
         let mut scenario =
             Self { world: world.clone(), epoch: Instant::now(), random, workers: Vec::new(), commands: Vec::new() };
         let has_ended = tokio::time::timeout(Duration::from_secs(600), scenario.play(has_faults)).await.is_ok();
-        lock(&world).require(has_ended, || "invariant 7: a teardown did not end after the faults had stopped".into());
+        let records = lock(&world).store.records();
+        lock(&world).require(has_ended, || {
+            format!("invariant 7: a teardown did not end after the faults had stopped:\n{records}")
+        });
         if has_ended && sabotage == Sabotage::None {
             scenario.check_no_litter().await;
         }
-        std::mem::take(&mut lock(&world).violations)
+        world
     }
 
     fn process(&mut self, host: &'static str) -> Process {

@@ -30,13 +30,19 @@ pub(super) enum Sabotage {
 pub(super) struct Backend {
     pub keys: BTreeMap<Key, Entry>,
     pub expiries: BTreeMap<SessionId, Instant>,
-    pub hints: tokio::sync::watch::Sender<()>,
+    pub hints: Arc<tokio::sync::Notify>,
     pub sabotage: Sabotage,
 }
 
 impl Backend {
     pub(super) fn is_alive(&self, session: &SessionId) -> bool {
         self.expiries.get(session).is_some_and(|expiry| Instant::now() < *expiry)
+    }
+
+    /// The keys that hold text, for whoever looks into a failed run.
+    pub(super) fn records(&self) -> String {
+        let line = |(key, entry): (&Key, &Entry)| Some(format!("{key} {}\n", str::from_utf8(&entry.value).ok()?));
+        self.keys.iter().filter(|(key, _)| !key.name().starts_with("log-")).filter_map(line).collect()
     }
 
     fn is_unguarded(&self, key: &Key) -> bool {
@@ -75,7 +81,7 @@ impl World {
             }
         }
         if !transaction.is_quiet() && !self.misfortune(20) {
-            self.store.hints.send_replace(());
+            self.store.hints.notify_waiters();
         }
         Commit::Applied(versions)
     }
@@ -175,9 +181,9 @@ impl CoordinationStore for Link {
     }
 
     async fn changed(&self, key: &Key, seen: Option<Version>) {
-        let mut hints = lock(&self.world).store.hints.subscribe();
+        let hints = lock(&self.world).store.hints.clone();
         while !self.is_up() || lock(&self.world).store.keys.get(key).map(|entry| entry.version) == seen {
-            hints.changed().await.unwrap();
+            hints.notified().await;
         }
     }
 }

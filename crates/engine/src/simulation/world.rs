@@ -41,6 +41,7 @@ impl Thing {
     }
 }
 
+#[derive(Default)]
 pub(super) struct World {
     pub random: fastrand::Rng,
     pub store: Backend,
