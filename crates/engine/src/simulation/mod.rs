@@ -3,6 +3,7 @@
 //!
 //! `WINDDOWN_SIMULATION_SEEDS=7..8` replays one seed, and a wider range searches further.
 
+mod late_commit;
 mod resource;
 mod scenario;
 mod store;

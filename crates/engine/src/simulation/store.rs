@@ -92,6 +92,9 @@ pub(super) struct LinkState {
     pub is_crashed: bool,
     pub cut_until: Option<Instant>,
     pub session: Option<SessionId>,
+    /// The next commit that makes a key with this beginning gets no answer, and is kept in `kept_back`.
+    pub keeps_back: Option<&'static str>,
+    pub kept_back: Option<Transaction>,
 }
 
 #[derive(Clone)]
@@ -140,6 +143,13 @@ impl CoordinationStore for Link {
 
     async fn commit(&self, transaction: &Transaction) -> Result<Commit, StoreError> {
         transaction.validate().unwrap();
+        let makes = |start: &mut &str| {
+            transaction.operations().iter().any(|operation| operation.key().name().starts_with(*start))
+        };
+        if lock(&self.state).keeps_back.take_if(makes).is_some() {
+            lock(&self.state).kept_back = Some(transaction.clone());
+            return Err(unavailable());
+        }
         let (is_held_up, loses_reply, delay, is_cut) = {
             let mut world = lock(&self.world);
             (

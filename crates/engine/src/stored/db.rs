@@ -1,6 +1,7 @@
 //! Typed reads, and commits whose outcome is known.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -101,10 +102,25 @@ impl Db {
     /// `None` is a conflict, perhaps with an earlier sending of this very commit. So the caller
     /// reads again and looks for its own token before it concludes anything.
     pub(crate) async fn commit(&self, transaction: &Transaction) -> Result<Option<Vec<Version>>, Error> {
-        Ok(match self.patiently(|| self.store.commit(transaction)).await? {
+        self.commit_counting(transaction).await.0
+    }
+
+    /// Also says how often it was sent. A sending that got no answer can land at any later time, if
+    /// its conditions hold then.
+    pub(crate) async fn commit_counting(
+        &self,
+        transaction: &Transaction,
+    ) -> (Result<Option<Vec<Version>>, Error>, u32) {
+        let sendings = AtomicU32::new(0);
+        let send = || {
+            sendings.fetch_add(1, Ordering::Relaxed);
+            self.store.commit(transaction)
+        };
+        let outcome = self.patiently(send).await.map(|commit| match commit {
             Commit::Applied(versions) => Some(versions),
             Commit::Conflict => None,
-        })
+        });
+        (outcome, sendings.into_inner())
     }
 
     /// Waits for a hint that `key` changed, or for about `poll`, since hints may be lost.

@@ -91,6 +91,7 @@ impl Keeper {
         let mut pause = Duration::from_millis(2);
         loop {
             match self.sync().await {
+                Ok(true) if self.is_in_doubt => continue,
                 Ok(true) => pause = Duration::from_millis(2),
                 outcome => {
                     if let Err(error) = outcome {
@@ -223,21 +224,7 @@ impl Keeper {
         let usable = kept + gained;
         let starts = if usable > 0 && !overstays { self.reserve_starts(&mut view, enforced) } else { Vec::new() };
 
-        // A declaration needs a ledger beside it, by which the collector finds it.
-        let lacks_ledger = view.version().is_none() && !view.transaction.operations().is_empty();
-        if view.is_changed() || lacks_ledger || self.is_in_doubt {
-            view.write_ledger(&self.db);
-        }
-        let mut versions = Vec::new();
-        if !view.transaction.operations().is_empty() {
-            if !view.serves_others {
-                view.transaction.quietly();
-            }
-            let outcome = self.db.commit(&view.transaction).await.inspect_err(|_| self.is_in_doubt = true);
-            let Some(applied) = outcome? else { return Ok(false) };
-            self.is_in_doubt = false;
-            versions = applied;
-        }
+        let Some(versions) = self.commit(&mut view).await? else { return Ok(false) };
 
         let waiting = waiting.map(|(key, ahead)| {
             let puts = view.transaction.operations().iter().filter(|operation| matches!(operation, Operation::Put(..)));
@@ -273,6 +260,28 @@ impl Keeper {
             state.starts = enforced.start_interval().map(|_| reserved);
         });
         Ok(true)
+    }
+
+    /// Gives the versions of the puts, or `None` after a conflict.
+    async fn commit(&mut self, view: &mut View) -> Result<Option<Vec<Version>>, Error> {
+        let is_empty = view.transaction.operations().is_empty();
+        // A declaration needs a ledger beside it, by which the collector finds it.
+        let writes_ledger = view.is_changed() || self.is_in_doubt || (view.version().is_none() && !is_empty);
+        if writes_ledger {
+            view.write_ledger(&self.db);
+        } else if is_empty {
+            return Ok(Some(Vec::new()));
+        } else {
+            // Else a late copy could queue this worker again after it has left, for a permit that it would never return.
+            view.check_ledger();
+        }
+        if !view.serves_others {
+            view.transaction.quietly();
+        }
+        let (outcome, sendings) = self.db.commit_counting(&view.transaction).await;
+        let has_moved_ledger = writes_ledger && matches!(outcome, Ok(Some(_)));
+        self.is_in_doubt = !has_moved_ledger && (self.is_in_doubt || sendings > 1 || outcome.is_err());
+        outcome
     }
 
     /// Those at the front of the queue, and anyone who sees nothing move, look for dead holders.

@@ -86,6 +86,13 @@ impl View {
         Ok(alive.contains(&false))
     }
 
+    /// Makes the transaction depend on the ledger without writing it, so that a later write fences it.
+    pub(super) fn check_ledger(&mut self) {
+        self.transaction
+            .check(keys::ledger(&self.hash), self.version)
+            .check(keys::guard(&self.ledger.incarnation), None);
+    }
+
     /// Adds the ledger to the transaction, on condition that nobody has written it since the read.
     pub(super) fn write_ledger(&mut self, db: &Db) {
         self.ledger.written = db.ambient.wall_millis();
