@@ -70,6 +70,13 @@ pub(crate) async fn purge(db: &Db, id: &TeardownId, is_own_upload: bool) -> Resu
             return Ok(());
         }
     }
+    // A late copy of the commit that began an upload can bring its marker back after the seal.
+    if db.entries(&[keys::manifest(id)]).await?.iter().any(Option::is_some) {
+        return db
+            .commit(Transaction::new().check(keys::manifest(id), None).delete(marker, None).quietly())
+            .await
+            .map(drop);
+    }
     loop {
         let names = db.list(&directory).await?;
         if names.is_empty() {

@@ -1,20 +1,20 @@
-//! One fault that random runs meet too seldom.
+//! Commits that land long after a second sending of them, which random runs meet too seldom.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc::unbounded_channel;
 use tokio::time::sleep;
-use winddown_core::CoordinationStore;
-use winddown_core::store::Commit;
+use winddown_core::store::{Commit, Expect, SessionId, Transaction};
+use winddown_core::{CoordinationStore, Registry};
 
 use super::store::Link;
-use crate::Limits;
 use crate::ambient::{Ambient, lock};
 use crate::plan::graph::Target;
-use crate::stored::Db;
+use crate::stored::{Db, Unsealed, keys, to_json};
 use crate::targets::Targets;
 use crate::telemetry::Metrics;
+use crate::{Engine, Limits, Options, PlanBuilder};
 
 #[tokio::test(start_paused = true)]
 async fn a_late_copy_of_a_commit_does_not_queue_a_worker_that_has_left() {
@@ -37,4 +37,17 @@ async fn a_late_copy_of_a_commit_does_not_queue_a_worker_that_has_left() {
 
     let late = lock(&link.state).kept_back.take().unwrap();
     assert_eq!(link.commit(&late).await.unwrap(), Commit::Conflict);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_copy_of_an_uploads_marker_does_not_get_a_sealed_teardown_collected() {
+    let (link, registry) = (Link { world: Arc::default(), state: Arc::default() }, Registry::new());
+    let engine = || Engine::new(Arc::new(link.clone()), registry.clone(), Options::new("a"));
+    let id = engine().run(&PlanBuilder::new("0", &registry, "a").build().unwrap()).await.unwrap().summary.id;
+    let marker = to_json(&Unsealed { uploader: Some(SessionId::new("dead")) });
+    link.commit(Transaction::new().put(keys::unsealed(&id), Expect::Absent, marker)).await.unwrap();
+
+    engine().collect().await.unwrap();
+    assert_eq!(engine().find("0").await.unwrap().report().await.unwrap().summary.id, id);
+    assert_eq!(link.list(keys::UNSEALED).await.unwrap(), [""; 0]);
 }
