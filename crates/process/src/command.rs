@@ -6,13 +6,9 @@ use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
-use winddown_core::ladder::Signal;
 
-use crate::identity::ends_within;
-use crate::table::Entry;
 use crate::{Process, ProcessError, Tree};
 
 /// The end of each stream is kept, up to so many bytes.
@@ -192,27 +188,4 @@ impl std::fmt::Display for Output {
             tail => write!(formatter, ": {}{tail}", if from > 0 { "…" } else { "" }),
         }
     }
-}
-
-/// Runs a command as if it were the caller: with the same input, output and process group, so that
-/// whoever kills the caller's group kills it too. It blocks, and needs no runtime.
-///
-/// After `limit` it gives `None`, having killed the command and those of its descendants that are
-/// still in the group. A daemon that it has started is left alone.
-pub fn pass_through(command: &Command, limit: Option<Duration>) -> Result<Option<ExitStatus>, ProcessError> {
-    let mut child = command.prepared().spawn().map_err(|cause| command.failed(cause))?;
-    if let Some((limit, process)) = limit.zip(Process::find(child.id())?)
-        && process.pidfd()?.is_some_and(|pidfd| !ends_within(&pidfd, limit))
-    {
-        let mut tree = Tree::new().with_main(process)?;
-        tree.search()?;
-        let own_group = rustix::process::getpgrp().as_raw_pid().cast_unsigned();
-        for member in tree.members() {
-            if member == process || Entry::read(member.pid())?.is_some_and(|entry| entry.group == own_group) {
-                member.signal(Signal::KILL)?;
-            }
-        }
-        return Ok(None);
-    }
-    child.wait().map(Some).map_err(|cause| command.failed(cause))
 }

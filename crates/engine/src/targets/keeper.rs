@@ -13,7 +13,9 @@ use tokio_util::sync::CancellationToken;
 use winddown_core::store::{Expect, Key, Operation, SessionId, Version};
 
 use super::gate::{Gate, GateState};
-use super::ledger::{Declaration, Waiter};
+use super::ledger::Declaration;
+use super::queue;
+use super::rate::{reserve_starts, starts_to_reserve};
 use super::view::View;
 use crate::ambient::sleep_until;
 use crate::stored::Db;
@@ -30,10 +32,6 @@ const WAITER_POLL: Duration = Duration::from_millis(100);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 /// How often a worker that is held back asks whether those in its way are alive.
 const LIVENESS_INTERVAL: Duration = Duration::from_millis(500);
-/// How far ahead start times are reserved: one commit then serves many attempts at a high rate.
-const RATE_WINDOW: Duration = Duration::from_millis(100);
-/// The most waiters that one commit serves.
-const MOST_SERVED: usize = 64;
 
 pub(super) struct Keeper {
     db: Db,
@@ -220,9 +218,13 @@ impl Keeper {
         view.ledger.set_held(&self.me, kept.max(in_use.min(held)));
         let is_draining = in_use > kept;
         let wants = if is_draining { 0 } else { demand.min(limit).saturating_sub(kept) };
-        let (gained, waiting) = self.serve_queue(&mut view, limit, wants).await?;
+        let (gained, waiting) = queue::serve(&self.db, &self.me, &mut view, limit, wants).await?;
         let usable = kept + gained;
-        let starts = if usable > 0 && !overstays { self.reserve_starts(&mut view, enforced) } else { Vec::new() };
+        let starts = if usable > 0 && !overstays {
+            reserve_starts(&self.db.ambient, &self.gate.state(), &mut view.ledger, enforced)
+        } else {
+            Vec::new()
+        };
 
         let Some(versions) = self.commit(&mut view).await? else { return Ok(false) };
 
@@ -319,77 +321,4 @@ impl Keeper {
             view.declarations.push(mine);
         }
     }
-
-    /// Hands out the free permits, with this worker in its place in the queue or else last. Gives
-    /// what this worker gained, and its key and place if it is left waiting.
-    async fn serve_queue(&self, view: &mut View, limit: u32, wants: u32) -> Result<(u32, Option<(Key, u32)>), Error> {
-        let mut checked = BTreeSet::from([self.me.clone()]);
-        let (queue, given) = loop {
-            let mut queue = view.waiters.clone();
-            let mine = queue.iter().position(|waiter| waiter.session == self.me).unwrap_or(queue.len());
-            queue.retain(|waiter| waiter.session != self.me);
-            let (since, token) = (self.db.ambient.wall_millis(), self.db.ambient.token());
-            if wants > 0 {
-                queue.insert(mine, Waiter { since, wants, session: self.me.clone(), token });
-            }
-            let mut ledger = view.ledger.clone();
-            let given = ledger.hand_out(limit, &queue, MOST_SERVED);
-            // Permits that went to a dead waiter would lie idle until someone noticed.
-            let served = queue.iter().zip(&given).filter(|(_, given)| **given > 0).map(|(waiter, _)| &waiter.session);
-            let unchecked = served.filter(|session| checked.insert((*session).clone())).cloned().collect();
-            if !view.evict_dead(&self.db, unchecked).await? {
-                view.ledger = ledger;
-                break (queue, given);
-            }
-        };
-        let given_to = |session: &SessionId| {
-            queue
-                .iter()
-                .zip(&given)
-                .filter(|(waiter, _)| waiter.session == *session)
-                .map(|(_, given)| *given)
-                .sum::<u32>()
-        };
-        let gained = given_to(&self.me);
-        view.serves_others = given.iter().sum::<u32>() > gained;
-        let leaving = view
-            .waiters
-            .extract_if(.., |waiter| given_to(&waiter.session) > 0 || (waiter.session == self.me && wants == 0));
-        leaving.map(|waiter| waiter.name()).collect::<Vec<_>>().into_iter().for_each(|name| view.remove(name));
-        if wants == 0 || gained > 0 {
-            return Ok((gained, None));
-        }
-        if !view.waiters.iter().any(|waiter| waiter.session == self.me) {
-            for mine in queue.into_iter().filter(|waiter| waiter.session == self.me) {
-                view.transaction.put(view.key(mine.name()), Expect::Absent, Vec::new());
-                view.waiters.push(mine);
-            }
-        }
-        let mine = (0..).zip(&view.waiters).find(|(_, waiter)| waiter.session == self.me);
-        Ok((0, mine.map(|(ahead, waiter)| (view.key(waiter.name()), ahead))))
-    }
-
-    fn reserve_starts(&self, view: &mut View, limits: Limits) -> Vec<Instant> {
-        let state = self.gate.state();
-        let (count, Some(interval)) = (starts_to_reserve(&state, limits), limits.start_interval()) else {
-            return Vec::new();
-        };
-        if count == 0 {
-            return Vec::new();
-        }
-        let (now, wall) = (Instant::now(), self.db.ambient.wall());
-        let latest = state.starts.as_ref().and_then(|starts| starts.back().copied()).or(state.last_start);
-        let after_own = latest.map_or(Duration::ZERO, |latest| (latest + interval).saturating_duration_since(now));
-        let wait = view.ledger.next_start.saturating_sub(wall).min(winddown_core::Call::MAX_TIME).max(after_own);
-        view.ledger.next_start = wall + wait + interval * count;
-        (0..count).map(|number| now + wait + interval * number).collect()
-    }
-}
-
-/// How many start times to reserve now. A fast rate reserves the next window before this one ends.
-fn starts_to_reserve(state: &GateState, limits: Limits) -> u32 {
-    let Some(interval) = limits.start_interval() else { return 0 };
-    let window = (RATE_WINDOW.as_nanos() / interval.as_nanos()).clamp(1, 10_000) as u64;
-    let reserved = state.starts.as_ref().map_or(0, |starts| starts.len() as u64);
-    if reserved > window / 2 { 0 } else { state.wanted.saturating_sub(reserved).min(window) as u32 }
 }

@@ -7,6 +7,8 @@ mod adaptive;
 mod gate;
 mod keeper;
 mod ledger;
+mod queue;
+mod rate;
 mod view;
 
 use std::collections::HashMap;
