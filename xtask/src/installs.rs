@@ -18,13 +18,15 @@ const TRIALS: [(&str, &[&str], &str); 3] = [
 pub(crate) fn check() -> Result {
     let repository = format!("file://{}", root().display());
     for from_git in [false, true] {
+        // In a used directory cargo would take a checkout's build for the repository's, and compile nothing.
+        let build = Scratch::inside(&target_directory()?)?;
         for (folder, arguments, word) in TRIALS {
             let (program, path) = (format!("winddown-{folder}"), format!("bins/{folder}"));
             let source: &[&str] = if from_git { &["--git", &repository, &program] } else { &["--path", &path] };
             let prefix = Scratch::inside(&std::env::temp_dir())?;
             let mut install = cargo_alone("install");
             install.arg("--locked").args(source).arg("--root").arg(prefix.path());
-            run(install.arg("--target-dir").arg(target_directory()?))?;
+            run(install.arg("--target-dir").arg(build.path()))?;
 
             let mut installed = Command::new(prefix.path().join("bin").join(&program));
             installed.args(arguments).current_dir(prefix.path()).env_clear().env("HOME", prefix.path());
