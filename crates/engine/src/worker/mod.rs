@@ -25,8 +25,8 @@ use futures::future::BoxFuture;
 
 /// The most lanes that one worker owns at once.
 const MAX_LANES: usize = 1024;
-/// A worker is summoned by a hint on its own key; this backs the hint up.
-const SUMMONS_POLL: Duration = Duration::from_secs(30);
+/// A worker is summoned by a hint on its own key; this and the fleet's scans back the hint up.
+const SUMMONS_POLL: Duration = Duration::from_secs(60);
 /// Summonses that come faster than this share a scan. After a slow scan the gap is longer, so that a
 /// busy store spends its time on teardowns.
 const SCAN_GAP: Duration = Duration::from_millis(20);
