@@ -38,9 +38,12 @@ pub(super) fn no_ops(bench: &Bench) {
 pub(super) fn scaling(bench: &Bench) {
     for (shape, stack) in [("a group", group as fn(usize) -> String), ("a layered graph", layers)] {
         let mut table = Table::new(format!("Ten times the no-ops, as {shape}"));
-        for size in [1, 10].map(|times| times * bench.size(100_000, 200)) {
-            let stack = stack(size);
-            let cost = median_of(bench, || delete(&stack, size));
+        let [small, large] = [1, 10].map(|times| times * bench.size(100_000, 200));
+        let (small_stack, large_stack) = (stack(small), stack(large));
+        // In alternation, because the machine's speed drifts.
+        let round = |_| (delete(&small_stack, small), delete(&large_stack, large));
+        let (small_costs, large_costs): (Vec<_>, Vec<_>) = (0..bench.size(7, 1)).map(round).unzip();
+        for (size, cost) in [(small, Cost::median(small_costs)), (large, Cost::median(large_costs))] {
             table.row(size, cost, rate(size, cost));
         }
         table.print();
