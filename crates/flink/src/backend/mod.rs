@@ -36,8 +36,9 @@ pub(crate) trait Backend: Send + Sync {
     /// Those of a removal's entries that are gone or as they were, and that nothing needs now.
     async fn files_that_can_go(&self, removal: &Removal, files: &Files, context: &Context) -> Result<Step>;
 
-    /// Fails if the cluster is live, or has records that differ from the saved ones.
-    async fn check_restore(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<()>;
+    /// How many records a restore would put back. Fails if the cluster is live, or has records that differ from
+    /// the saved ones.
+    async fn count_missing(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<usize>;
 
     /// Puts back the records that are missing.
     async fn restore(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<Amount>;

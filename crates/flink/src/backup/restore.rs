@@ -122,7 +122,7 @@ impl Backup {
     }
 
     async fn restore_cluster(&self, site: &Site, backend: &dyn Backend, saved: &SavedCluster) -> Result<Amount> {
-        backend.check_restore(&self.manifest, saved).await?;
+        let lacks_records = backend.count_missing(&self.manifest, saved).await? > 0;
         let files = self.missing_files(site, saved).await?;
         // An empty launch directory would come back as the newest, and displace the one that is.
         let is_empty_launch = |path: &str| {
@@ -145,14 +145,15 @@ impl Backup {
             tokio::time::sleep(CLOCK_TICK).await;
         }
         self.create(site, &others).await?;
-        let records = backend.restore(&self.manifest, saved).await?;
         // An interrupted sweep knows the files that it left by their times, and would still remove them.
+        // So they get new times before any record points to them.
         let created: BTreeSet<_> = files.iter().map(|file| &file.path).collect();
-        for file in saved.files.iter().filter(|file| !records.is_empty() && !created.contains(&file.path)) {
+        for file in saved.files.iter().filter(|file| lacks_records && !created.contains(&file.path)) {
             if matches!(saved.role_of(&file.path), Some(FileRole::Handle | FileRole::Blob(_))) {
                 site.files.storage()?.touch(&file.path, self.read(file).await?).await?;
             }
         }
+        let records = backend.restore(&self.manifest, saved).await?;
         if saved.files.iter().any(|file| file.is_proof) && !records.is_empty() {
             tokio::time::sleep(Duration::from_millis(20)).await;
             // Also those that an interrupted restore has already put back.

@@ -1,5 +1,6 @@
 //! JobManagers that start and janitors that die, at each step of a removal.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -139,15 +140,36 @@ async fn die_before_the_files(site: &Site<'_>) {
     site.delete("session-a-cluster-config-map").await;
 }
 
+fn only_backup(site: &Site<'_>) -> PathBuf {
+    std::fs::read_dir(site.sandbox.path(".state/winddown/backups")).unwrap().next().unwrap().unwrap().path()
+}
+
 #[tokio::test]
 async fn what_was_restored_to_another_namespace_is_no_leftover() {
     let site = Site::with(&["1.20.5-killed"]).await;
     let (before, other) = (site.contents().await, site.neighbour().await);
     die_before_the_files(&site).await;
-    let backup = std::fs::read_dir(site.sandbox.path(".state/winddown/backups")).unwrap().next().unwrap().unwrap();
-    site.restore(&json!({"backup": backup.path()}), &["--kubernetes", &other.namespace]).await.success();
+    site.restore(&json!({"backup": only_backup(&site)}), &["--kubernetes", &other.namespace]).await.success();
     site.sweep(&[]).await;
     assert_eq!(other.contents().await.names(), before.names());
+}
+
+#[tokio::test]
+async fn what_a_killed_restore_has_put_back_keeps_its_files() {
+    let site = Site::with(&["1.20.5-killed"]).await;
+    let (before, other) = (site.contents().await, site.neighbour().await);
+    die_before_the_files(&site).await;
+    let (backup, gate) = (only_backup(&site), Gate::new(1, |opcode| opcode == WRITE));
+    site.guard(&gate).await;
+    let arguments = ["restore", backup.to_str().unwrap(), "--yes", "--kubernetes", &other.namespace];
+    let mut restore = Running::start(&mut site.program(&arguments));
+    gate.holding().await;
+    restore.kill().await;
+    gate.decide(false);
+
+    site.sweep(&[]).await;
+    let after = other.contents().await;
+    assert_eq!((after.maps.len(), Vec::from_iter(after.files.keys())), (1, Vec::from_iter(before.files.keys())));
 }
 
 #[tokio::test]

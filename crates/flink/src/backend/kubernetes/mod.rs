@@ -138,8 +138,8 @@ impl Backend for Kubernetes {
         })
     }
 
-    async fn check_restore(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<()> {
-        restore::missing_maps(&self.api, self.namespaces.for_restore(manifest, saved)?, saved).await.map(drop)
+    async fn count_missing(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<usize> {
+        Ok(restore::missing_maps(&self.api, self.namespaces.for_restore(manifest, saved)?, saved).await?.len())
     }
 
     async fn restore(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<Amount> {

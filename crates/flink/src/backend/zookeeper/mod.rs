@@ -48,8 +48,8 @@ impl Backend for ZooKeeper {
         remove::files_that_can_go(&self.tree, removal, files, context).await
     }
 
-    async fn check_restore(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<()> {
-        restore::missing_nodes(&self.tree, manifest, saved).await.map(drop)
+    async fn count_missing(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<usize> {
+        Ok(restore::missing_nodes(&self.tree, manifest, saved).await?.len())
     }
 
     async fn restore(&self, manifest: &Manifest, saved: &SavedCluster) -> Result<Amount> {
