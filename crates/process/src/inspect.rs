@@ -1,10 +1,7 @@
 //! What `/proc/PID` tells of one process.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::Process;
 use crate::table::Entry;
@@ -66,21 +63,6 @@ pub(crate) fn link(process: Process, name: &str) -> io::Result<PathBuf> {
 /// Its arguments, each followed by a NUL.
 pub(crate) fn command_line(process: Process) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&std::fs::read(format!("/proc/{}/cmdline", process.pid()))?).into_owned())
-}
-
-/// The Unix sockets of its network namespace that are bound to a wanted path, by their links in `fd`, with that path.
-pub(crate) fn bound_sockets(
-    process: Process,
-    is_wanted: impl Fn(&Path) -> bool,
-) -> io::Result<BTreeMap<PathBuf, PathBuf>> {
-    let table = std::fs::read(format!("/proc/{}/net/unix", process.pid()))?;
-    let socket = |row: &[u8]| {
-        let (fields, path) = row.split_at(row.windows(2).position(|pair| pair == b" /")? + 1);
-        let inode = str::from_utf8(fields).ok()?.split_whitespace().nth(6)?;
-        let path = Path::new(OsStr::from_bytes(path));
-        is_wanted(path).then(|| (PathBuf::from(format!("socket:[{inode}]")), path.to_owned()))
-    };
-    Ok(table.split(|byte| *byte == b'\n').filter_map(socket).collect())
 }
 
 /// The directory in `/proc` and the mount namespace of a thread. Once the first has ended, only the others show them.

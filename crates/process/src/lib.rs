@@ -19,6 +19,7 @@ mod owner;
 mod pass_through;
 mod pidfile;
 mod rule;
+mod sockets;
 mod stop;
 mod supervise;
 mod table;

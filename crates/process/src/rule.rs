@@ -5,8 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::error::unless_gone;
-use crate::inspect::{bound_sockets, command_line, link};
+use crate::inspect::{command_line, link};
 use crate::owner::Owner;
+use crate::sockets::bound_sockets;
 use crate::table::{Entry, Table};
 use crate::{Process, ProcessError};
 

@@ -17,6 +17,7 @@ async fn in_namespaces(script: &str) -> Finished {
     ] {
         docker(&["cp", &format!("{}:{from}", host().await.id()), sandbox.path(to).to_str().unwrap()]).await.success();
     }
+    sandbox.write("fuse_server.py", include_str!("fixtures/fuse_server.py"));
     let programs = binary("winddown-agent").with_file_name("");
     let mut command = tokio::process::Command::new("unshare");
     command.args(["--map-root-user", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child", "bash", "-ec"]);
@@ -34,9 +35,7 @@ async fn holders_of_each_kind_and_of_nested_mounts_are_ended_and_then_nothing_is
            hold 'trap "" TERM; cd "$data"; '"$stay"; pids=$!
            hold 'trap "" TERM; exec > "$data/inner/log"; '"$stay"; pids="$pids $!"
            hold 'export LD_LIBRARY_PATH="$data"; exec sh -c "touch $here/ready; kill -STOP \$\$"'; pids="$pids $!"
-           hold 'exec python3 -c "import os, socket, sys, time
-own = socket.socket(socket.AF_UNIX); own.bind(sys.argv[1]); open(sys.argv[2], \"w\"); time.sleep(600)" "$data/socket" ready'
-           pids="$pids $!"
+           hold "$listen"; pids="$pids $!"
            quickly; ended $pids; released; shim stop"#,
     )
     .await;
@@ -122,8 +121,7 @@ socket.send_fds(near, [b\"x\"], [file]); os.close(file); open(\"ready\", \"w\");
 #[tokio::test]
 async fn a_mount_whose_server_is_dead_is_released() {
     let ended = in_namespaces(
-        r#"exec 9<> /dev/fuse
-           mount --internal-only --no-canonicalize -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 dead "$data"
+        r#"mount_fuse
            fails timeout -s KILL 1 stat "$data"
            shim stop; released"#,
     )
@@ -161,11 +159,21 @@ async fn check_names_the_holders_and_a_stack_releases_the_mount() {
 #[tokio::test]
 async fn a_socket_of_the_same_path_on_another_mount_holds_nothing() {
     in_namespaces(
-        r#"listen='exec python3 -c "import socket, sys, time
-own = socket.socket(socket.AF_UNIX); own.bind(sys.argv[1]); open(sys.argv[2], \"w\"); time.sleep(600)" "$data/socket" ready'
-           hold "$listen"; covered=$!
+        r#"hold "$listen"; covered=$!
            launcher='unshare --mount --propagation private' hold 'mount -t tmpfs own "$data"; '"$listen"; elsewhere=$!
            shim start; shim stop; released; is SR $covered; is SR $elsewhere"#,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_socket_on_a_dead_server_s_mount_holds_it_and_one_that_the_mount_covers_does_not() {
+    in_namespaces(
+        r#"hold "$listen"; covered=$!
+           mount_fuse; python3 fuse_server.py & server=$!
+           hold "$listen"; holder=$!
+           kill $server; wait $server || true
+           quickly; released; ended $holder; is SR $covered"#,
     )
     .await;
 }

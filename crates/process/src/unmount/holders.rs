@@ -15,9 +15,10 @@ use rustix::fs::{Mode, OFlags};
 
 use crate::Process;
 use crate::error::unless_gone;
-use crate::inspect::{bound_sockets, living_thread};
+use crate::inspect::living_thread;
 use crate::mount_table::Row;
 use crate::owner::Owner;
+use crate::sockets::{BoundSocket, bound_sockets};
 
 /// How one process uses the mounts that are to go.
 #[derive(Default)]
@@ -31,8 +32,8 @@ pub(super) struct Uses {
 /// One look at all processes.
 pub(super) struct Scan<'a> {
     rows: &'a [&'a Row],
-    /// The sockets that were bound to a path below one of the mounts, with that path.
-    sockets: OnceLock<BTreeMap<PathBuf, PathBuf>>,
+    /// The sockets that were bound to a path below one of the mounts.
+    sockets: OnceLock<BTreeMap<PathBuf, BoundSocket>>,
 }
 
 impl<'a> Scan<'a> {
@@ -66,7 +67,7 @@ impl<'a> Scan<'a> {
             if target.is_absolute() {
                 found.mounts.extend(field(&details, "mnt_id:").filter(|id| self.has(*id)));
             } else if target.as_os_str().as_bytes().starts_with(b"socket:") {
-                found.mounts.extend(self.sockets().get(&target).and_then(|path| self.bound_on(&place, path)));
+                found.mounts.extend(self.sockets().get(&target).and_then(|socket| self.bound_on(&place, socket)));
                 found.has_descriptors_in_flight |= field(&details, "scm_fds:").is_some_and(|count| count > 0);
             }
         }
@@ -83,19 +84,20 @@ impl<'a> Scan<'a> {
         self.deepest(Path::new(OsStr::from_bytes(path)), |row| row.device == device)
     }
 
-    fn sockets(&self) -> &BTreeMap<PathBuf, PathBuf> {
+    fn sockets(&self) -> &BTreeMap<PathBuf, BoundSocket> {
         self.sockets.get_or_init(|| {
             let Ok(Some(us)) = Process::find(std::process::id()) else { return BTreeMap::new() };
             bound_sockets(us, |path| self.deepest(path, |_| true).is_some()).unwrap_or_default()
         })
     }
 
-    /// The kernel keeps only the path that a socket was bound to. For its process that may lead to another mount,
-    /// or to nothing if a mount has covered the socket since.
-    fn bound_on(&self, place: &str, path: &Path) -> Option<u64> {
+    /// For its process, the path that a socket was bound to may lead to another mount, or to nothing if a mount has
+    /// covered the socket since. Where following it could wait for a server, the device tells those cases apart.
+    fn bound_on(&self, place: &str, socket: &BoundSocket) -> Option<u64> {
+        let path = &socket.path;
         if self.deepest(path, Row::has_server).is_some() {
-            let table = Row::all(place).ok()?;
-            let above = table.iter().filter(|row| path.starts_with(&row.point));
+            let (table, device) = (Row::all(place).ok()?, socket.device()?);
+            let above = table.iter().filter(|row| row.device == device && path.starts_with(&row.point));
             return above.max_by_key(|row| row.point.components().count()).map(|row| row.id).filter(|id| self.has(*id));
         }
         let as_it_sees_it = Path::new(place).join("root").join(path.strip_prefix("/").ok()?);
