@@ -108,7 +108,8 @@ impl Engine {
         self.context.interrupt.cancel();
     }
 
-    /// Gives back the engine's permits and ends its session. Without it they go when the session expires.
+    /// Gives back the engine's permits and ends its session. Without it they go when the session expires, and
+    /// workers may take a second or two to notice the teardowns that were submitted in its last moment.
     pub async fn close(&self) {
         self.context.close().await;
     }

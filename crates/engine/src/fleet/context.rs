@@ -23,7 +23,7 @@ use crate::stored::{Abilities, Db, Snapshot, contents};
 use crate::targets::Targets;
 use crate::telemetry::Metrics;
 
-/// How long closing waits for permits to go back. Past it, others reclaim them from the dead session.
+/// How long each step of closing may take. Past it, the others' scans find what was left.
 const CLOSING: Duration = Duration::from_secs(2);
 
 pub(crate) struct Context {
@@ -38,6 +38,8 @@ pub(crate) struct Context {
     pub placements: Placements,
     /// The attempts of lanes that were lost, while they undo what they had prepared.
     pub releases: TaskTracker,
+    /// The writes that are to wake workers.
+    pub wakings: TaskTracker,
     /// Nobody watches a worker's lanes, so it logs what becomes of them.
     pub is_worker: AtomicBool,
     session: tokio::sync::Mutex<Option<Arc<SessionState>>>,
@@ -61,6 +63,7 @@ impl Context {
             bursts: Bursts::default(),
             placements: Placements::default(),
             releases: TaskTracker::new(),
+            wakings: TaskTracker::new(),
             is_worker: AtomicBool::new(false),
             session: tokio::sync::Mutex::default(),
             loaded: Mutex::default(),
@@ -70,6 +73,8 @@ impl Context {
     pub(crate) async fn close(&self) {
         self.releases.close();
         self.releases.wait().await;
+        self.wakings.close();
+        let _ = tokio::time::timeout(CLOSING, self.wakings.wait()).await;
         if let Some(session) = self.session.lock().await.take() {
             let _ = tokio::time::timeout(CLOSING, session.targets.close()).await;
             let _ = tokio::time::timeout(CLOSING, session.lease.close()).await;

@@ -7,6 +7,7 @@ mod placement;
 mod roster;
 mod session;
 mod summons;
+mod waker;
 
 pub(crate) use context::Context;
 pub use options::Options;

@@ -1,35 +1,32 @@
 //! Which workers there are, and which of them should take a lane.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
-use winddown_core::store::{Expect, SessionId, Transaction};
+use winddown_core::store::{SessionId, Transaction};
 
+use super::waker::Waker;
 use crate::error::{Error, past_damage};
 use crate::lock::lock;
 use crate::plan::features::is_feature;
 use crate::stored::keys::{self, LaneId};
-use crate::stored::{Abilities, Db, Needs, to_json};
+use crate::stored::{Abilities, Db, Needs};
 
 /// For how long a burst of submissions shares one look at the workers.
 const FRESH_FOR: Duration = Duration::from_millis(250);
 
 pub(crate) type Workers = BTreeMap<SessionId, Abilities>;
 
-/// The registered workers. A registration never changes, so each is read once.
+/// The registered workers. What a worker may run never changes, so each is read once.
 #[derive(Default)]
 pub(crate) struct Roster {
     workers: Mutex<Arc<Workers>>,
     /// When they were last listed for a summons, and those that have been seen alive since.
     recent: tokio::sync::Mutex<(Option<Instant>, BTreeSet<SessionId>)>,
-    /// Counts the wishes to wake a worker.
-    wishes: AtomicU64,
-    /// For each worker, how many wishes there had been when it was last woken.
-    woken: Mutex<BTreeMap<SessionId, Arc<tokio::sync::Mutex<u64>>>>,
+    wakers: Mutex<BTreeMap<SessionId, Arc<Waker>>>,
 }
 
 impl Roster {
@@ -43,10 +40,13 @@ impl Roster {
         let keys: Vec<_> = new.iter().map(keys::worker).collect();
         let mut registered = Workers::new();
         for ((session, key), entry) in new.into_iter().zip(&keys).zip(db.entries(&keys).await?) {
-            if entry.is_some() {
+            if let Some(version) = entry.as_ref().map(|entry| entry.version) {
                 // One whose record is damaged stays on the roster as able to do nothing, and so is named once.
                 let abilities = past_damage(Db::decode(key, entry))?.map(|read| read.record);
-                registered.insert(session, abilities.unwrap_or_default());
+                let abilities = Abilities { summonses: Vec::new(), ..abilities.unwrap_or_default() };
+                let waker = || Waker::new(&session, &abilities, Some(version));
+                lock(&self.wakers).entry(session.clone()).or_insert_with(waker);
+                registered.insert(session, abilities);
             }
         }
         let old = old
@@ -54,7 +54,7 @@ impl Roster {
             .filter_map(|session| known.get_key_value(&session))
             .map(|(session, abilities)| (session.clone(), abilities.clone()));
         let workers = Arc::new(old.chain(registered).collect::<Workers>());
-        lock(&self.woken).retain(|session, _| workers.contains_key(session));
+        lock(&self.wakers).retain(|session, _| workers.contains_key(session));
         *lock(&self.workers) = workers.clone();
         Ok(workers)
     }
@@ -122,17 +122,8 @@ impl Roster {
         Ok(self.known())
     }
 
-    /// Makes a worker look for lanes. Those who wish it while a commit is on its way share the next one.
-    pub(super) async fn wake(&self, db: &Db, session: &SessionId, abilities: &Abilities) -> Result<(), Error> {
-        let wish = self.wishes.fetch_add(1, Ordering::Relaxed);
-        let woken = lock(&self.woken).entry(session.clone()).or_default().clone();
-        let mut granted = woken.lock().await;
-        if *granted <= wish {
-            let wishes = self.wishes.load(Ordering::Relaxed);
-            db.commit(Transaction::new().put(keys::worker(session), Expect::Present, to_json(abilities))).await?;
-            *granted = wishes;
-        }
-        Ok(())
+    pub(super) fn waker(&self, session: &SessionId, abilities: &Abilities) -> Arc<Waker> {
+        lock(&self.wakers).entry(session.clone()).or_insert_with(|| Waker::new(session, abilities, None)).clone()
     }
 
     /// Whether a live worker meets these needs. It writes nothing, so a reader may ask.

@@ -1,6 +1,8 @@
 //! Finding a live worker for a lane, and waking it.
 
-use futures::future::BoxFuture;
+use std::collections::BTreeMap;
+
+use futures::future::{BoxFuture, join_all};
 
 use super::context::Context;
 use crate::error::Error;
@@ -26,7 +28,7 @@ impl Context {
         run_here: bool,
     ) -> BoxFuture<'a, Result<Vec<String>, Error>> {
         Box::pin(async move {
-            let mut warnings = Vec::new();
+            let (mut warnings, mut wishes) = (Vec::new(), BTreeMap::new());
             for (lane, head) in snapshot.open_lanes() {
                 let needs = &snapshot.manifest.record.lanes[lane.lane];
                 let needs_owner = !((run_here && self.abilities.meet(needs)) || self.db.is_owned(&head.record).await?);
@@ -34,11 +36,14 @@ impl Context {
                 // The fleet's slow scans soon find an orphan that any worker may run. For one that few
                 // may, a stand-by must know of the lane, so that it looks often.
                 let is_for_all = self.roster.known().values().all(|abilities| abilities.meet(needs));
-                for (session, abilities) in live.iter().take(usize::from(needs_owner) + usize::from(!is_for_all)) {
-                    self.roster.wake(&self.db, session, abilities).await?;
+                let roles = needs_owner.then_some(Some(lane)).into_iter().chain((!is_for_all).then_some(None));
+                for ((session, abilities), wish) in live.iter().zip(roles) {
+                    let waker = || (self.roster.waker(session, abilities), Vec::new());
+                    wishes.entry(session.clone()).or_insert_with(waker).1.push(wish);
                 }
                 warnings.extend((needs_owner && live.is_empty()).then(|| needs.unmet(head.record.remaining)));
             }
+            join_all(wishes.into_values().map(|(waker, wishes)| waker.wake(&self.db, &self.wakings, wishes))).await;
             Ok(warnings)
         })
     }

@@ -130,8 +130,20 @@ pub(crate) struct Work {
 pub(crate) struct Abilities {
     pub host: String,
     pub types: Vec<String>,
+    /// What this write and those just before it woke the worker for, the oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub summonses: Vec<Summons>,
     #[serde(flatten)]
     pub unknown: Unknown,
+}
+
+/// One write of a worker's record, and the lanes that the worker is to take.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub(crate) struct Summons {
+    /// The version that the write was conditional on. A worker that last saw this one has missed no summons.
+    pub follows: i64,
+    /// By their names in the work directory.
+    pub lanes: Vec<String>,
 }
 
 impl Abilities {

@@ -1,5 +1,6 @@
 //! A worker: it takes up whatever lanes it may run, for as long as it lives.
 
+mod listener;
 mod scan;
 
 use std::collections::{BTreeSet, VecDeque};
@@ -7,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use listener::{Summoned, listen};
 use scan::Scanner;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -25,8 +27,6 @@ use futures::future::BoxFuture;
 
 /// The most lanes that one worker owns at once.
 const MAX_LANES: usize = 1024;
-/// A worker is summoned by a hint on its own key; this and the fleet's scans back the hint up.
-const SUMMONS_POLL: Duration = Duration::from_secs(60);
 /// Summonses that come faster than this share a scan. After a slow scan the gap is longer, so that a
 /// busy store spends its time on teardowns.
 const SCAN_GAP: Duration = Duration::from_millis(20);
@@ -95,7 +95,7 @@ async fn take_lanes(
     let me = session.lease.id();
     let (summons, mut summoned) = mpsc::channel(1);
     let _listener =
-        AbortOnDropHandle::new(tokio::spawn(listen(context.clone(), session.clone(), registration, summons)));
+        AbortOnDropHandle::new(tokio::spawn(listen(context.db.clone(), keys::worker(me), registration, summons)));
     let mut collector: Option<AbortOnDropHandle<()>> = None;
     let (mut scanner, mut claimable) = (Scanner::default(), VecDeque::new());
     let (mut scan_due, mut next_summons, mut collected) = (Instant::now(), Instant::now(), Instant::now());
@@ -119,14 +119,20 @@ async fn take_lanes(
                 running.remove(&id);
                 if let Err(error) = outcome {
                     tracing::warn!(%error, teardown = %id.teardown, "could not run a lane");
-                        if !error.is_outage() {
-                            scanner.set_aside(id);
-                        }
+                    if !error.is_outage() {
+                        scanner.set_aside(id);
+                    }
                 }
                 continue;
             }
             () = tokio::time::sleep_until(scan_due) => true,
-            Some(()) = summons => false,
+            Some(summoned) = summons => match summoned {
+                Summoned::ToScan => false,
+                Summoned::ToTake(lanes) => {
+                    claimable.extend(lanes.into_iter().filter(|lane| !scanner.is_set_aside(lane)));
+                    continue;
+                }
+            },
         };
         let began = Instant::now();
         let scan = scanner.scan(context, me, running, is_thorough).await;
@@ -162,32 +168,4 @@ async fn register(context: &Context, session: &SessionState) -> Result<Option<Ve
     let mut transaction = Transaction::new();
     transaction.put(keys::worker(session.lease.id()), Expect::Absent, to_json(&context.abilities)).quietly();
     Ok(context.db.commit(&transaction).await?.and_then(|versions| versions.first().copied()))
-}
-
-/// It does not listen while a summons is unanswered: one scan will answer all that follow too.
-async fn listen(
-    context: Arc<Context>,
-    session: Arc<SessionState>,
-    mut seen: Option<Version>,
-    summons: mpsc::Sender<()>,
-) {
-    let key = keys::worker(session.lease.id());
-    while let Ok(summon) = summons.reserve().await {
-        let hint = context.db.store().changed(&key, seen);
-        tokio::pin!(hint);
-        // The wait for the hint outlives each poll, as setting it up again would cost a read.
-        let mut was_hinted = false;
-        let before = seen;
-        while !was_hinted && seen == before {
-            was_hinted = tokio::time::timeout(context.db.environment.jittered(SUMMONS_POLL), &mut hint).await.is_ok();
-            if let Ok(entries) = context.db.entries(std::slice::from_ref(&key)).await {
-                seen = entries.into_iter().flatten().next().map(|entry| entry.version);
-            }
-        }
-        if seen == before {
-            context.db.environment.pause(SCAN_GAP).await;
-        } else {
-            summon.send(());
-        }
-    }
 }

@@ -41,6 +41,10 @@ impl Scanner {
         self.set_aside.insert(lane, Instant::now() + SET_ASIDE_FOR);
     }
 
+    pub(super) fn is_set_aside(&self, lane: &LaneId) -> bool {
+        self.set_aside.get(lane).is_some_and(|until| *until > Instant::now())
+    }
+
     /// A scan that is not `thorough` reads only lanes that are new, and asks after nobody's health.
     pub(super) async fn scan(
         &mut self,
