@@ -113,10 +113,11 @@ impl Schedule {
         std::mem::take(&mut self.wishes)
     }
 
-    /// The resource to spend one of `target`'s permits on, and its deadline. It is the first in the queue, or else the last.
-    pub(super) fn next(&mut self, target: TargetIndex, takes_last: bool, now: Instant) -> Option<(NodeIndex, Instant)> {
+    /// The resource to spend one of `target`'s permits on, and its deadline. It is the first in the queue, or the
+    /// one that is `share` of the way down it.
+    pub(super) fn next(&mut self, target: TargetIndex, share: f64, now: Instant) -> Option<(NodeIndex, Instant)> {
         let queue = self.queues.get_mut(&target)?;
-        let node = std::iter::from_fn(|| if takes_last { queue.pop_back() } else { queue.pop_front() })
+        let node = std::iter::from_fn(|| queue.remove((queue.len() as f64 * share) as usize))
             .find(|node| self.stages[*node] == Stage::Queued)?;
         self.stages[node] = Stage::Out;
         let after_began = (now - self.began + self.graph.item(node)?.timeout()).as_nanos();

@@ -8,6 +8,8 @@ const MODEST_START: u32 = 4;
 const UNDECLARED_MOST: u32 = 64;
 /// Up to here each success raises a new limit. Beyond, doubling it in every round would overshoot by many calls.
 const DOUBLES_UP_TO: u32 = 16;
+/// From there it grows by an eighth in each round, as a server that begins to refuse turns a whole round away.
+const SUCCESSES_A_STEP: u32 = 8;
 /// Each failed try at a higher limit doubles the wait for the next, this many times at most.
 const MOST_DOUBLINGS: u32 = 5;
 const FEWEST_CONFLICTS: u32 = 3;
@@ -50,7 +52,7 @@ impl Adaptive {
         let needed = match self.ceiling {
             _ if self.rationings > 1 => limit.max(4).saturating_mul(RATIONED_GROWTH),
             None if limit < DOUBLES_UP_TO => 1,
-            None => 4,
+            None => SUCCESSES_A_STEP,
             Some(ceiling) if limit.saturating_add(1) == ceiling => {
                 limit.max(8).saturating_mul(1 << self.overloads_in_a_row.min(MOST_DOUBLINGS))
             }

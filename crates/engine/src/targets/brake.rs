@@ -7,6 +7,27 @@ use tokio::time::Instant;
 use super::feedback::Feedback;
 use super::health::DOWN_AFTER;
 
+/// Who makes a trial. They take turns, as any of them may be broken itself while the target is not.
+#[derive(Clone, Copy, Eq, PartialEq)]
+pub(super) enum Trial {
+    /// The first in its lane's queue, which has most likely just been turned away.
+    Retry,
+    /// An attempt that the outage has held back between two calls. If there is none, it is as `Another`.
+    UnderWay,
+    /// Any resource in the queue.
+    Another,
+}
+
+impl Trial {
+    pub(super) fn of(number: u32) -> Self {
+        match number % 4 {
+            0 => Self::Another,
+            2 => Self::UnderWay,
+            _ => Self::Retry,
+        }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Brake {
     /// What has happened since the last sync began.
@@ -24,6 +45,8 @@ pub(super) struct Brake {
     pub cause: String,
     /// The trial that this worker has reserved and not yet made.
     pub trial: Option<u32>,
+    /// How many attempts have their permit, and wait to make a call.
+    pub held_back: u32,
     /// How many proper answers this worker has had.
     pub answers: u64,
 }
@@ -44,7 +67,9 @@ impl Brake {
     }
 
     pub(super) fn allows_start(&self) -> bool {
-        !self.is_limit_in_doubt() && self.pause_end().is_none() && (!self.is_down() || self.trial.is_some())
+        let is_for_a_start = |number| Trial::of(number) != Trial::UnderWay || self.held_back == 0;
+        let may_call = !self.is_down() || self.trial.is_some_and(is_for_a_start);
+        !self.is_limit_in_doubt() && self.pause_end().is_none() && may_call
     }
 
     /// Whether there is something that cannot wait for the next poll. `was_down` is by the ledger.

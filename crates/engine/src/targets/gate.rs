@@ -8,6 +8,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
 use super::brake::Brake;
+use super::seat::{SeatNumber, SeatState};
 use crate::error::Error;
 use crate::lock::lock;
 use crate::plan::Limits;
@@ -27,9 +28,6 @@ pub(crate) enum Notice {
 
 pub(crate) type NoticeSender = mpsc::UnboundedSender<Notice>;
 
-/// Tells a gate's lanes apart.
-pub(super) type SeatNumber = u64;
-
 pub(super) struct Gate {
     state: Mutex<GateState>,
     pub is_local: bool,
@@ -41,10 +39,10 @@ pub(super) struct Gate {
 
 #[derive(Default)]
 pub(super) struct GateState {
-    seats: BTreeMap<SeatNumber, SeatState>,
-    next_seat: SeatNumber,
+    pub seats: BTreeMap<SeatNumber, SeatState>,
+    pub next_seat: SeatNumber,
     /// The seats that want a permit. Each goes to the back after one, so none starves another.
-    turns: VecDeque<SeatNumber>,
+    pub turns: VecDeque<SeatNumber>,
     /// The strictest of the seats' limits.
     pub declared: Limits,
     /// The limits that `usable` and `starts` were worked out under.
@@ -62,13 +60,6 @@ pub(super) struct GateState {
     pub is_local: bool,
 }
 
-struct SeatState {
-    target: TargetIndex,
-    limits: Limits,
-    wanted: u64,
-    notices: NoticeSender,
-}
-
 /// One of the places that a target's limit counts. Dropping it gives it back.
 pub(crate) struct Slot {
     gate: Option<Arc<Gate>>,
@@ -78,12 +69,7 @@ pub(crate) struct Slot {
     pub(super) trial: Option<u32>,
     /// The target's index in the graph of the lane that asked.
     pub(super) target: TargetIndex,
-}
-
-/// A lane's place at a gate. Dropping it withdraws the lane's wishes and its declared limits.
-pub(crate) struct Seat {
-    gate: Arc<Gate>,
-    number: SeatNumber,
+    pub(super) seat: SeatNumber,
 }
 
 impl Gate {
@@ -113,16 +99,6 @@ impl Gate {
         self.stirred.notify_one();
         result
     }
-
-    pub(super) fn seat(self: &Arc<Self>, target: TargetIndex, limits: Limits, notices: NoticeSender) -> Seat {
-        let number = self.stir(|state| {
-            state.next_seat += 1;
-            state.seats.insert(state.next_seat, SeatState { target, limits, wanted: 0, notices });
-            state.declare(state.declared.stricter(limits));
-            state.next_seat
-        });
-        Seat { gate: self.clone(), number }
-    }
 }
 
 impl GateState {
@@ -141,6 +117,12 @@ impl GateState {
         self.wanted > 0 && self.starts.as_ref().is_some_and(|starts| !starts.is_empty())
     }
 
+    /// Whether a probe must borrow a place. Under a rate that would cost some delete its start. But only a worker
+    /// that holds a permit is given the trials of a target that is down.
+    pub(super) fn probes_need_places(&self) -> bool {
+        self.enforced.start_interval().is_none() || self.brake.is_down()
+    }
+
     pub(super) fn demand(&self) -> u32 {
         u32::try_from(self.wanted).unwrap_or(u32::MAX).saturating_add(self.in_use)
     }
@@ -150,7 +132,7 @@ impl GateState {
         self.brake.pause_end().or_else(|| self.starts.as_ref()?.front().copied().filter(|_| self.has_room()))
     }
 
-    fn declare(&mut self, limits: Limits) {
+    pub(super) fn declare(&mut self, limits: Limits) {
         self.declared = limits;
         if self.is_local {
             self.enforced = limits;
@@ -182,43 +164,18 @@ impl GateState {
         while self.has_room() && self.take_start() {
             let Some(number) = self.turns.pop_front() else { return };
             let Some(seat) = self.seats.get_mut(&number) else { continue };
-            seat.wanted -= 1;
+            let borrower = seat.take_wish();
             self.wanted -= 1;
-            self.turns.extend((seat.wanted > 0).then_some(number));
+            self.turns.extend((seat.wishes() > 0).then_some(number));
             let (generation, trial) = (self.brake.generation, self.brake.trial.take());
-            let slot = Slot { gate: Some(gate.clone()), generation, trial, target: seat.target };
-            match seat.notices.send(Notice::Slot(slot)).map_err(|unsent| unsent.0) {
+            let slot = Slot { gate: Some(gate.clone()), generation, trial, target: seat.target, seat: number };
+            match borrower.as_ref().unwrap_or(&seat.notices).send(Notice::Slot(slot)).map_err(|unsent| unsent.0) {
                 Ok(()) => self.in_use += 1,
                 // Its drop would take the lock that is held here.
                 Err(Notice::Slot(mut unsent)) => unsent.gate = None,
                 Err(_) => {}
             }
         }
-    }
-}
-
-impl Seat {
-    /// Asks for so many more permits.
-    pub(crate) fn want(&self, permits: u64) {
-        self.gate.stir(|state| {
-            let Some(seat) = state.seats.get_mut(&self.number).filter(|_| permits > 0) else { return };
-            state.turns.extend((seat.wanted == 0).then_some(self.number));
-            seat.wanted += permits;
-            state.wanted += permits;
-        });
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        // The seat leaves the lock before it is dropped, as its channel may hold permits.
-        let _seat = self.gate.stir(|state| {
-            let seat = state.seats.remove(&self.number);
-            state.wanted -= seat.as_ref().map_or(0, |seat| seat.wanted);
-            state.turns.retain(|number| *number != self.number);
-            state.declare(state.seats.values().map(|seat| seat.limits).fold(Limits::new(), Limits::stricter));
-            seat
-        });
     }
 }
 

@@ -14,6 +14,7 @@ mod ledger_sync;
 mod permit;
 mod queue;
 mod rate;
+mod seat;
 mod status;
 mod view;
 
@@ -21,9 +22,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use gate::Gate;
-pub(crate) use gate::{Notice, NoticeSender, Seat};
+pub(crate) use gate::{Notice, NoticeSender};
 use ledger_sync::LedgerSync;
 pub(crate) use permit::{Permit, Standing};
+pub(crate) use seat::Seat;
 pub use status::{TargetState, TargetStatus};
 
 use tokio_util::sync::CancellationToken;
@@ -72,7 +74,7 @@ impl Targets {
             }
             gate
         });
-        gate.seat(index, target.limits, notices)
+        Seat::take(gate, index, target.limits, notices)
     }
 
     fn start_sync(&self, name: &str, gate: Arc<Gate>) {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
-use tokio::sync::mpsc;
 use tokio::time::Instant;
 use winddown_core::{ErrorClass, ResourceError};
 
-use super::gate::{Gate, Notice, Slot};
+use super::brake::Trial;
+use super::gate::{Gate, Slot};
 use super::health::LONGEST_PAUSE;
-use crate::plan::{Limits, TargetIndex};
+use super::seat::{Loan, SeatNumber};
+use crate::plan::TargetIndex;
 use crate::stored::log::bounded_cause;
 use crate::time::sleep_until;
 
@@ -33,6 +34,7 @@ pub(crate) struct Permit {
     shared: Option<Arc<Gate>>,
     /// It has none while it is set aside.
     slot: Option<Slot>,
+    seat: SeatNumber,
     generation: u64,
     /// Its calls are the trial of a target that is down, until one is turned away.
     is_on_trial: bool,
@@ -45,8 +47,17 @@ pub(crate) struct Permit {
 impl Permit {
     pub(crate) fn new(slot: Slot) -> Self {
         let shared = slot.gate().filter(|gate| !gate.is_local).cloned();
-        let (generation, target) = (slot.generation, slot.target);
-        Self { shared, slot: Some(slot), generation, is_on_trial: false, has_succeeded: false, cleared: None, target }
+        let (seat, generation, target) = (slot.seat, slot.generation, slot.target);
+        Self {
+            shared,
+            slot: Some(slot),
+            seat,
+            generation,
+            is_on_trial: false,
+            has_succeeded: false,
+            cleared: None,
+            target,
+        }
     }
 
     pub(crate) fn is_local(&self) -> bool {
@@ -58,29 +69,40 @@ impl Permit {
         self.shared.as_ref().map(|gate| gate.state().limit)
     }
 
-    /// Trials go in turn to a resource that was just turned away and to another, as either may be broken itself.
+    /// Whether it is a trial that should not go to the first in the queue.
     pub(crate) fn is_for_another_resource(&self) -> bool {
-        self.slot.as_ref().and_then(|slot| slot.trial).is_some_and(|number| number.is_multiple_of(2))
+        self.slot.as_ref().and_then(|slot| slot.trial).is_some_and(|number| Trial::of(number) != Trial::Retry)
     }
 
-    /// Waits until the target may be called: its pause is over, and it is up or this call is its trial.
+    /// Waits until the target may be called: the permit has its place, the pause is over, and the target is up or
+    /// this call is its trial.
     pub(crate) async fn clearance(&mut self) {
         let Some(gate) = &self.shared else { return };
-        self.is_on_trial |= self.slot.as_mut().and_then(|slot| slot.trial.take()).is_some();
+        let mut held_back = None;
         loop {
             let unbraked = gate.unbraked.notified();
-            let pause_end = {
-                let brake = &mut gate.state().brake;
-                let pause_end = brake.pause_end();
-                if pause_end.is_none() {
+            self.is_on_trial |= self.slot.as_mut().and_then(|slot| slot.trial.take()).is_some();
+            let (lacks_place, pause_end) = {
+                let mut state = gate.state();
+                let lacks_place = self.slot.is_none() && state.probes_need_places();
+                let pause_end = state.brake.pause_end();
+                if !lacks_place && pause_end.is_none() {
+                    let brake = &mut state.brake;
                     self.is_on_trial = brake.is_down() && (self.is_on_trial || brake.trial.take().is_some());
                     if self.is_on_trial || !brake.is_down() {
                         self.cleared = Some(Instant::now());
                         return;
                     }
                 }
-                pause_end
+                (lacks_place, pause_end)
             };
+            if lacks_place {
+                drop(held_back.take());
+                self.slot = borrow(gate, self.seat).await;
+                self.generation = self.slot.as_ref().map_or(self.generation, |slot| slot.generation);
+                continue;
+            }
+            held_back.get_or_insert_with(|| HeldBack::at(gate));
             tokio::select! {
                 biased;
                 () = unbraked => {}
@@ -174,19 +196,38 @@ impl Permit {
     pub(crate) fn set_aside(&mut self) {
         self.slot = None;
     }
+}
 
-    /// Waits for a place again. Under a rate it does without, as a place would cost some delete its start.
-    pub(crate) async fn take_back(&mut self) {
-        let is_needed = |gate: &&Arc<Gate>| self.slot.is_none() && gate.state().enforced.start_interval().is_none();
-        let Some(gate) = self.shared.as_ref().filter(is_needed) else { return };
-        let (sender, mut notices) = mpsc::unbounded_channel();
-        let seat = gate.seat(self.target, Limits::new(), sender);
-        seat.want(1);
-        while let Some(notice) = notices.recv().await {
-            if let Notice::Slot(slot) = notice {
-                (self.generation, self.slot) = (slot.generation, Some(slot));
+/// Counts an attempt among those that a trial may be kept for.
+struct HeldBack<'a>(&'a Arc<Gate>);
+
+impl<'a> HeldBack<'a> {
+    fn at(gate: &'a Arc<Gate>) -> Self {
+        gate.state().brake.held_back += 1;
+        Self(gate)
+    }
+}
+
+impl Drop for HeldBack<'_> {
+    fn drop(&mut self) {
+        self.0.update(|state| state.brake.held_back -= 1);
+    }
+}
+
+/// Waits for a place, for as long as a probe needs one.
+async fn borrow(gate: &Arc<Gate>, seat: SeatNumber) -> Option<Slot> {
+    let is_needless = async {
+        loop {
+            let unbraked = gate.unbraked.notified();
+            if !gate.state().probes_need_places() {
                 return;
             }
+            unbraked.await;
         }
+    };
+    tokio::select! {
+        biased;
+        slot = Loan::ask(gate, seat).granted() => Some(slot),
+        () = is_needless => None,
     }
 }

@@ -82,14 +82,10 @@ impl AttemptContext {
     }
 
     async fn clearance_at_shared_target(&mut self) -> Result<(), ResourceError> {
-        let (permit, began) = (&mut self.permit, Instant::now());
-        let cleared = async {
-            permit.take_back().await;
-            permit.clearance().await;
-        };
+        let began = Instant::now();
         let outcome = tokio::select! {
             biased;
-            () = cleared => Ok(()),
+            () = self.permit.clearance() => Ok(()),
             () = self.lane.draining.cancelled() => Err(called_off()),
             () = tokio::time::sleep_until(self.deadline) => Err(ResourceError::retry(self.permit.hindrance())),
         };

@@ -267,7 +267,9 @@ impl Runner {
         if self.drain_until.is_some() || self.context.interrupt.is_cancelled() || !self.session.lease.is_trusted() {
             return;
         }
-        if let Some(next) = self.schedule.next(permit.target, permit.is_for_another_resource(), Instant::now()) {
+        // Broken resources tend to be neighbours, so no fixed place in the queue would do.
+        let share = if permit.is_for_another_resource() { self.random.f64() } else { 0.0 };
+        if let Some(next) = self.schedule.next(permit.target, share, Instant::now()) {
             // A resume may have found that out since the resource was admitted.
             if self.fail_if_needed_again(next.0) {
                 return;

@@ -158,7 +158,7 @@ impl LedgerSync {
             reserved.extend(grant.starts.iter().map(|start| *start + late));
             state.starts = enforced.start_interval().map(|_| reserved);
         });
-        if grant.trial.is_some() || outage.is_none() {
+        if outage.is_none() || self.gate.state().brake.trial.is_some() {
             self.gate.unbraked.notify_waiters();
         }
         let lasted = outage.map(|outage| (self.db.environment.since(outage.since), &outage.cause));
