@@ -36,6 +36,10 @@ pub(super) struct Rows {
     pub calls: Vec<(Request, bool)>,
     pub gone_at: BTreeMap<usize, Duration>,
     pub delete_time: Duration,
+    pub probe_time: Duration,
+    probes: usize,
+    /// The most probes that were at work at once.
+    pub most_probes: usize,
     /// The rows whose delete is accepted and never ends.
     pub endless: std::ops::Range<usize>,
     /// The type behaves as one that knows nothing of pacing, which takes the engine's rules out of play.
@@ -56,6 +60,9 @@ impl Api {
             calls: Vec::new(),
             gone_at: BTreeMap::new(),
             delete_time: Duration::from_millis(50),
+            probe_time: Duration::ZERO,
+            probes: 0,
+            most_probes: 0,
             endless: 0..0,
             is_naive: false,
         })))
@@ -117,11 +124,16 @@ impl Resource for Row {
     async fn probe(&self, _: &Call) -> Result<Presence, ResourceError> {
         let Self(api, row) = self;
         api.travel().await;
-        let presence = {
+        let (presence, time) = {
             let mut rows = lock(&api.0);
+            rows.probes += 1;
+            rows.most_probes = rows.most_probes.max(rows.probes);
             let there = if rows.accepted.contains(row) { Presence::Deleting } else { Presence::Stopped };
-            rows.arrive(*row, false).map(|()| if rows.gone_at.contains_key(row) { Presence::Gone } else { there })
+            let presence = if rows.gone_at.contains_key(row) { Presence::Gone } else { there };
+            (rows.arrive(*row, false).map(|()| presence), rows.probe_time)
         };
+        sleep(time).await;
+        lock(&api.0).probes -= 1;
         api.travel().await;
         presence
     }

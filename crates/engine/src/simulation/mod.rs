@@ -12,12 +12,16 @@ mod holding;
 mod late_commit;
 mod library;
 mod lifecycle;
+mod limits;
+mod outages;
 mod pacing;
+mod placement;
 mod resource;
 mod rig;
 mod scenario;
 mod sizes;
 mod store;
+mod work;
 mod world;
 
 use scenario::Scenario;

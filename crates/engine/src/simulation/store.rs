@@ -38,6 +38,8 @@ pub(super) struct Backend {
     pub expiries: BTreeMap<SessionId, Instant>,
     pub hints: Arc<tokio::sync::Notify>,
     pub sabotage: Sabotage,
+    /// How often the open lanes have been listed.
+    pub scans: usize,
 }
 
 impl Backend {
@@ -148,6 +150,7 @@ impl CoordinationStore for Link {
 
     async fn list(&self, directory: &str) -> Result<Vec<String>, StoreError> {
         let names = |world: &mut World| {
+            world.store.scans += usize::from(directory == crate::stored::keys::WORK);
             let keys = world.store.keys.range(Key::new(directory, "")..).map(|(key, _)| key);
             keys.take_while(|key| key.directory() == directory).map(|key| key.name().to_owned()).collect()
         };
