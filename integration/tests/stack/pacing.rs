@@ -75,6 +75,29 @@ async fn a_retry_after_pauses_every_process_on_the_store() {
 }
 
 #[tokio::test]
+async fn an_overload_is_shown_by_explain_and_by_the_metrics() {
+    let site = Site::with_rows(Api::start(), 20, "concurrency: 8");
+    // No other call is answered, so the limit cannot grow back.
+    let mut refusal = Some(Reply::status(503));
+    site.api.intercept(move |_| refusal.take().or(Some(Reply::status(204).after(Duration::from_secs(600)))));
+    let address = format!("127.0.0.1:{}", free_port());
+    let mut worker = site.sandbox.spawn(STACK, &["worker", "--metrics", &address]);
+    worker.wait_for_stderr("worker ready").await;
+    site.run(&["delete", "stack.yaml", "--yes", "--detach"]).await.success();
+
+    assert_eq!(target_once(&site, "overloaded").await["limit"], 4);
+    let explained = site.run(&["explain", "rows"]).await.success().stdout;
+    assert!(explained.contains("the target api is overloaded, and gets 4 at a time"), "{explained}");
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let is_the_only_state = || async {
+        let page = client.get(format!("http://{address}/metrics")).send().await.unwrap().text().await.unwrap();
+        let raised = page.lines().filter(|line| line.starts_with("winddown_target_state{") && line.ends_with(" 1"));
+        matches!(Vec::from_iter(raised)[..], [line] if line.contains(r#"state="overloaded""#))
+    };
+    eventually("the metric", is_the_only_state).await;
+}
+
+#[tokio::test]
 async fn a_few_endless_conflicts_leave_the_limit_to_the_healthy() {
     let site = Site::with_rows(Api::builder().latency(Duration::from_millis(20)).start(), 505, "");
     for row in 0..5 {
