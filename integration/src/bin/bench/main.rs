@@ -7,6 +7,7 @@ mod janitor;
 mod kubernetes;
 mod peers;
 mod stack;
+mod troubled_apis;
 
 use std::process::ExitCode;
 

@@ -25,6 +25,12 @@ pub(crate) async fn run(bench: &Bench) {
     if bench.wants("fleet/herd") {
         targets::herd(bench, &servers).await;
     }
+    if bench.wants("fleet/outage") {
+        targets::outage(bench, &servers).await;
+    }
+    if bench.wants("fleet/token-bucket") {
+        targets::token_bucket(bench, &servers).await;
+    }
     if bench.wants("fleet/scaling") {
         scaling::many_targets(bench, &servers).await;
     }

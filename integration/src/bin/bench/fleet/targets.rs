@@ -1,4 +1,4 @@
-//! A target's limit, shared by a fleet.
+//! A target's limit and its troubles, shared by a fleet.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use winddown_engine::{Limits, PlanBuilder, ResourceSpec};
 use winddown_integration::Api;
 use winddown_integration::measure::{Bench, Cost, Table};
 
-use super::servers::{BACKENDS, Fleet, Servers};
+use super::servers::{BACKENDS, Backend, Fleet, Servers};
+use crate::troubled_apis::{Outage, TokenBucket};
 
 /// Deletes `stacks` times `rows` rows of `api`, with the target's concurrency declared or not.
 async fn delete_rows(fleet: &Fleet, api: &Api, stacks: usize, rows: usize, concurrency: Option<u32>) -> Cost {
@@ -61,4 +62,29 @@ pub(super) async fn herd(bench: &Bench, servers: &Servers) {
         }
     }
     table.print();
+}
+
+/// Deletes `count` rows in ten stacks on a new fleet, with nothing declared.
+async fn delete_in_a_fleet(bench: &Bench, servers: &Servers, backend: Backend, api: &Api, count: usize) -> Cost {
+    const STACKS: usize = 10;
+    let fleet = Fleet::start(&servers.new_store(backend).await, bench.size(8, 2)).await;
+    delete_rows(&fleet, api, STACKS, count / STACKS, None).await
+}
+
+pub(super) async fn outage(bench: &Bench, servers: &Servers) {
+    for backend in BACKENDS {
+        let outage = Outage::new(bench, &format!("a fleet on {backend:?}"));
+        let count = outage.deletes;
+        outage.measure(async |api: &Api| delete_in_a_fleet(bench, servers, backend, api, count).await).await;
+    }
+}
+
+pub(super) async fn token_bucket(bench: &Bench, servers: &Servers) {
+    let mut bucket = TokenBucket::beside_curl(bench).await;
+    let count = bucket.deletes;
+    for backend in BACKENDS {
+        let delete = async |api: &Api| delete_in_a_fleet(bench, servers, backend, api, count).await;
+        bucket.measure(&format!("A fleet on {backend:?}, nothing declared"), delete).await;
+    }
+    bucket.table.print();
 }

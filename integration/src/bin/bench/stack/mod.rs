@@ -30,10 +30,10 @@ pub(crate) async fn run(bench: &Bench) {
         herd::contended_row(bench).await;
     }
     if bench.wants("stack/outage") {
-        pacing::outage(bench);
+        pacing::outage(bench).await;
     }
     if bench.wants("stack/token-bucket") {
-        pacing::token_bucket(bench);
+        pacing::token_bucket(bench).await;
     }
     if bench.wants("stack/targets") {
         pacing::many_targets(bench);
