@@ -147,13 +147,14 @@ impl Backup {
         self.create(site, &others).await?;
         // An interrupted sweep knows the files that it left by their times, and would still remove them.
         // So they get new times before any record points to them.
-        let created: BTreeSet<_> = files.iter().map(|file| &file.path).collect();
-        for file in saved.files.iter().filter(|file| lacks_records && !created.contains(&file.path)) {
-            if matches!(saved.role_of(&file.path), Some(FileRole::Handle | FileRole::Blob(_))) {
-                site.files.storage()?.touch(&file.path, self.read(file).await?).await?;
-            }
+        if lacks_records {
+            self.renew(site, saved, &files).await?;
         }
         let records = backend.restore(&self.manifest, saved).await?;
+        // A sweep that is at work may have removed them since they were counted.
+        if !lacks_records && !records.is_empty() {
+            self.renew(site, saved, &files).await?;
+        }
         if saved.files.iter().any(|file| file.is_proof) && !records.is_empty() {
             tokio::time::sleep(Duration::from_millis(20)).await;
             // Also those that an interrupted restore has already put back.
@@ -167,6 +168,17 @@ impl Backup {
     async fn create(&self, site: &Site, files: &[&SavedFile]) -> Result<()> {
         for file in files {
             site.files.storage()?.create(&file.path, self.read(file).await?, file.ownership.clone()).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives a new time to the state that was not `created` just now.
+    async fn renew(&self, site: &Site, saved: &SavedCluster, created: &[&SavedFile]) -> Result<()> {
+        let created: BTreeSet<_> = created.iter().map(|file| &file.path).collect();
+        for file in saved.files.iter().filter(|file| !created.contains(&file.path)) {
+            if matches!(saved.role_of(&file.path), Some(FileRole::Handle | FileRole::Blob(_))) {
+                site.files.storage()?.touch(&file.path, self.read(file).await?).await?;
+            }
         }
         Ok(())
     }

@@ -160,6 +160,8 @@ async fn what_a_killed_restore_has_put_back_keeps_its_files() {
     let (before, other) = (site.contents().await, site.neighbour().await);
     die_before_the_files(&site).await;
     let (backup, gate) = (only_backup(&site), Gate::new(1, |opcode| opcode == WRITE));
+    // A sweep remembers by the server's address, which each gate changes.
+    let of_the_sweep = std::fs::read(site.sandbox.path("kubeconfig")).unwrap();
     site.guard(&gate).await;
     let arguments = ["restore", backup.to_str().unwrap(), "--yes", "--kubernetes", &other.namespace];
     let mut restore = Running::start(&mut site.program(&arguments));
@@ -167,6 +169,7 @@ async fn what_a_killed_restore_has_put_back_keeps_its_files() {
     restore.kill().await;
     gate.decide(false);
 
+    site.sandbox.write("kubeconfig", of_the_sweep);
     site.sweep(&[]).await;
     let after = other.contents().await;
     assert_eq!((after.maps.len(), Vec::from_iter(after.files.keys())), (1, Vec::from_iter(before.files.keys())));
