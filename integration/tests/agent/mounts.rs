@@ -161,7 +161,8 @@ async fn a_socket_of_the_same_path_on_another_mount_holds_nothing() {
     in_namespaces(
         r#"hold "$listen"; covered=$!
            launcher='unshare --mount --propagation private' hold 'mount -t tmpfs own "$data"; '"$listen"; elsewhere=$!
-           shim start; shim stop; released; is SR $covered; is SR $elsewhere"#,
+           shim start; hold "$listen"; holder=$!
+           quickly; released; ended $holder; is SR $covered; is SR $elsewhere"#,
     )
     .await;
 }
@@ -174,6 +175,32 @@ async fn a_socket_on_a_dead_server_s_mount_holds_it_and_one_that_the_mount_cover
            hold "$listen"; holder=$!
            kill $server; wait $server || true
            quickly; released; ended $holder; is SR $covered"#,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_socket_that_a_served_mount_covers_with_its_own_file_system_holds_nothing() {
+    in_namespaces(
+        r#"mount_fuse; python3 fuse_server.py &
+           outer=$data data=$data/inner
+           hold "$listen"; covered=$!
+           mount --bind "$outer" "$data"; hold 'cd "$data"; '"$stay"; holder=$!
+           OCF_RESKEY_directory=$data quickly
+           fails grep -F /inner /proc/self/mountinfo; ended $holder; is SR $covered"#,
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_mapped_file_that_a_bind_mount_covers_holds_nothing() {
+    in_namespaces(
+        r#"mkdir source; for directory in source "$data"; do cp $(ldd /bin/sh | grep -o '/\S*libc.so.6') "$directory"; done
+           map='export LD_LIBRARY_PATH="$data"; exec sh -c "touch $here/ready; kill -STOP \$\$"'
+           hold "$map"; covered=$!
+           export OCF_RESKEY_device=$here/source OCF_RESKEY_fstype=none OCF_RESKEY_options=bind
+           shim start; hold "$map"; holder=$!
+           quickly; released; ended $holder; is T $covered"#,
     )
     .await;
 }

@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -34,11 +35,13 @@ pub(super) struct Scan<'a> {
     rows: &'a [&'a Row],
     /// The sockets that were bound to a path below one of the mounts.
     sockets: OnceLock<BTreeMap<PathBuf, BoundSocket>>,
+    /// The mounts of our own namespace.
+    own_table: OnceLock<Vec<Row>>,
 }
 
 impl<'a> Scan<'a> {
     pub(super) fn new(rows: &'a [&'a Row]) -> Self {
-        Self { rows, sockets: OnceLock::new() }
+        Self { rows, sockets: OnceLock::new(), own_table: OnceLock::new() }
     }
 
     /// A process that may not be inspected shows no use. The unmount then fails, which is the real check.
@@ -76,12 +79,19 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// A mapping does not give its mount, but the device and the path together do.
+    /// A mapping does not give its mount. The device and the path do, unless the mount covers a directory of its own
+    /// file system. There the path must still lead to the mapped file.
     fn mapped(&self, line: &[u8]) -> Option<u64> {
-        let (fields, path) = line.split_at(line.iter().position(|byte| *byte == b'/')?);
-        let (major, minor) = str::from_utf8(fields).ok()?.split_whitespace().nth(3)?.split_once(':')?;
+        let (fields, name) = line.split_at(line.iter().position(|byte| *byte == b'/')?);
+        let mut fields = str::from_utf8(fields).ok()?.split_whitespace();
+        let ((major, minor), inode) = (fields.nth(3)?.split_once(':')?, fields.next()?.parse::<u64>().ok()?);
         let device = (u32::from_str_radix(major, 16).ok()?, u32::from_str_radix(minor, 16).ok()?);
-        self.deepest(Path::new(OsStr::from_bytes(path)), |row| row.device == device)
+        let path = Path::new(OsStr::from_bytes(name));
+        let row = self.deepest(path, |row| row.device == device)?;
+        let table = self.own_table.get_or_init(|| Row::all("/proc/self").unwrap_or_default());
+        let is_in_doubt = table.contains(row) && !above(table, path, device).all(|other| self.has(other.id));
+        let leads_to_it = || name.ends_with(b" (deleted)") || path.metadata().is_ok_and(|file| file.ino() == inode);
+        (!is_in_doubt || (!row.has_server() && leads_to_it())).then_some(row.id)
     }
 
     fn sockets(&self) -> &BTreeMap<PathBuf, BoundSocket> {
@@ -91,26 +101,32 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// For its process, the path that a socket was bound to may lead to another mount, or to nothing if a mount has
-    /// covered the socket since. Where following it could wait for a server, the device tells those cases apart.
+    /// For its process, the path that a socket was bound to may lead to another mount, or to another file if a mount
+    /// has covered the socket since. Where following the path could wait for a server, the device alone must tell.
     fn bound_on(&self, place: &str, socket: &BoundSocket) -> Option<u64> {
-        let path = &socket.path;
+        let (path, device) = (&socket.path, socket.device());
         if self.deepest(path, Row::has_server).is_some() {
-            let (table, device) = (Row::all(place).ok()?, socket.device()?);
-            let above = table.iter().filter(|row| row.device == device && path.starts_with(&row.point));
-            return above.max_by_key(|row| row.point.components().count()).map(|row| row.id).filter(|id| self.has(*id));
+            let table = Row::all(place).ok()?;
+            let candidates = Vec::from_iter(above(&table, path, device?));
+            let deepest = candidates.iter().max_by_key(|row| row.point.components().count())?;
+            return candidates.iter().all(|row| self.has(row.id)).then_some(deepest.id);
         }
-        let as_it_sees_it = Path::new(place).join("root").join(path.strip_prefix("/").ok()?);
-        mount_of(&as_it_sees_it).ok()?.filter(|id| self.has(*id))
+        let id = mount_of(&Path::new(place).join("root").join(path.strip_prefix("/").ok()?)).ok()??;
+        self.rows.iter().any(|row| row.id == id && device.is_none_or(|device| device == row.device)).then_some(id)
     }
 
-    fn deepest(&self, path: &Path, is_wanted: impl Fn(&Row) -> bool) -> Option<u64> {
-        self.rows.iter().find(|row| path.starts_with(&row.point) && is_wanted(row)).map(|row| row.id)
+    fn deepest(&self, path: &Path, is_wanted: impl Fn(&Row) -> bool) -> Option<&Row> {
+        self.rows.iter().copied().find(|row| path.starts_with(&row.point) && is_wanted(row))
     }
 
     fn has(&self, id: u64) -> bool {
         self.rows.iter().any(|row| row.id == id)
     }
+}
+
+/// The mounts through which a file of `device` may once have been reached at `path`.
+fn above<'a>(table: &'a [Row], path: &'a Path, device: (u32, u32)) -> impl Iterator<Item = &'a Row> {
+    table.iter().filter(move |row| row.device == device && path.starts_with(&row.point))
 }
 
 fn mount_of(path: &Path) -> io::Result<Option<u64>> {
