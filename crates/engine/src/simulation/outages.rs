@@ -129,6 +129,31 @@ async fn under_a_rate_the_probes_of_accepted_deletes_notice_that_an_outage_has_e
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_probe_tests_a_target_that_is_down_without_waiting_for_a_slow_rate() {
+    let is_down = |at| (seconds(610)..seconds(700)).contains(&at);
+    let api = Api::new(0, move |request| is_down(request.at).then(|| ResourceError::unreachable("502")));
+    lock(&api.0).endless = 0..3;
+    let settle = async {
+        sleep(seconds(650)).await;
+        lock(&api.0).gone_at.extend((0..3).map(|row| (row, seconds(650))));
+    };
+    let work = Work { timeout: seconds(3600), limits: Limits::new().with_start_interval(seconds(300)), ..work(3) };
+    assert_eq!(tokio::join!(work.run(0, &api), settle).0, []);
+    assert!(api.count(|request, _| (seconds(700)..seconds(704)).contains(&request.at)) > 0);
+}
+
+/// With an even number of lanes that take turns, every second trial goes to the same ones.
+#[tokio::test(start_paused = true)]
+async fn broken_resources_at_the_front_of_two_stacks_do_not_fail_those_behind() {
+    for seed in 0..6 {
+        let is_broken = move |row: usize| row < 40 || row % 2 == seed as usize % 2;
+        let api = Api::new(seed, move |request| is_broken(request.row).then(|| ResourceError::unreachable("502")));
+        Work { stacks: 2, timeout: seconds(60), ..work(400) }.run(seed, &api).await;
+        assert!(!lock(&api.0).gone_at.is_empty(), "seed {seed}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_outage_that_an_earlier_release_wipes_from_the_store_is_soon_back_in_it() {
     let rig = Rig::new(0, with_outage(0, &ResourceError::unreachable("502")));
     let wipe = async {

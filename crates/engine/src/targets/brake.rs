@@ -19,10 +19,12 @@ pub(super) enum Trial {
 }
 
 impl Trial {
+    /// Half are retries. Workers, lanes and probes take turns too, so with a fixed period one of them could get the
+    /// same kind for ever. Steps of the golden ratio have no period, and make no long runs.
     pub(super) fn of(number: u32) -> Self {
-        match number % 4 {
-            0 => Self::Another,
-            2 => Self::UnderWay,
+        match number.wrapping_mul(0x9e37_79b9) >> 30 {
+            0 => Self::UnderWay,
+            1 => Self::Another,
             _ => Self::Retry,
         }
     }

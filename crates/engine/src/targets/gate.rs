@@ -118,9 +118,9 @@ impl GateState {
     }
 
     /// Whether a probe must borrow a place. Under a rate that would cost some delete its start. But only a worker
-    /// that holds a permit is given the trials of a target that is down.
+    /// that holds a permit is given the trials of a target that is down, so it asks for one until a trial is there.
     pub(super) fn probes_need_places(&self) -> bool {
-        self.enforced.start_interval().is_none() || self.brake.is_down()
+        self.enforced.start_interval().is_none() || (self.brake.is_down() && self.brake.trial.is_none())
     }
 
     pub(super) fn demand(&self) -> u32 {

@@ -18,7 +18,7 @@ pub enum TargetState {
     Overloaded,
     /// It has asked everyone to wait.
     Paused,
-    /// It answers nobody. One call at a time tests it.
+    /// It answers nobody. Single calls test it.
     Down,
 }
 
@@ -85,7 +85,7 @@ impl TargetStatus {
     pub(crate) fn trouble(&self) -> Option<String> {
         let trouble = match (self.state, &self.paused_until, &self.down_since) {
             (TargetState::Paused, Some(until), _) => format!("is paused until {until}, as it asked"),
-            (TargetState::Down, _, Some(since)) => format!("is down since {since}, and one call at a time tests it"),
+            (TargetState::Down, _, Some(since)) => format!("is down since {since}, and only single calls test it"),
             (TargetState::Overloaded, ..) => format!("is overloaded, and gets {} at a time", self.limit),
             _ => return None,
         };
