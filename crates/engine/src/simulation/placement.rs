@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
-use winddown_core::Properties;
+use winddown_core::{Properties, ResourceError};
 
 use super::api::Api;
 use super::fake::{FakeType, spec};
@@ -177,4 +177,23 @@ async fn no_summons_is_lost_when_submitters_close_at_once_or_overwrite_each_othe
         sleep(millis(150)).await;
         assert_eq!(lanes_by_owner(&rig), [submitters * 5], "seed {seed}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lane_that_is_opened_again_before_its_worker_has_heard_that_it_ended_is_taken_at_once() {
+    let mut refusal = Some(ResourceError::give_up("403"));
+    let rig = Rig::new(0, Api::new(0, move |_| refusal.take()));
+    let slow_worker = |_| {
+        let link = rig.link();
+        lock(&link.state).answer_delay = Some(millis(300));
+        rig::work(rig.engine_on(&link, &rig.registry, Options::new(HOST)))
+    };
+    let (_workers, submitter) = (Vec::from_iter((0..40).map(slow_worker)), rig.engine());
+    sleep(seconds(5)).await;
+    submit(&rig, &submitter, work(0), 0..1).await;
+    let teardown = submitter.find("0").await.unwrap();
+    while teardown.summary().await.unwrap().ended.is_none() {}
+    teardown.retry().await.unwrap();
+    sleep(millis(400)).await;
+    assert_eq!(lanes_by_owner(&rig), [1]);
 }

@@ -106,6 +106,8 @@ pub(super) struct LinkState {
     pub cut_until: Option<Instant>,
     /// Commits wait until then, while all else goes on.
     pub stalled_until: Option<Instant>,
+    /// How long the answer to a commit is on its way, beyond the usual.
+    pub answer_delay: Option<Duration>,
     pub session: Option<SessionId>,
     /// The next commit that makes a key with this beginning gets no answer, and is kept in `kept_back`.
     pub keeps_back: Option<&'static str>,
@@ -190,6 +192,10 @@ impl CoordinationStore for Link {
             return Err(unavailable());
         }
         let outcome = self.call(|world| world.commit(transaction)).await?;
+        let answer_delay = lock(&self.state).answer_delay;
+        if let Some(delay) = answer_delay {
+            sleep(delay).await;
+        }
         if loses_reply { Err(unavailable()) } else { Ok(outcome) }
     }
 

@@ -98,6 +98,8 @@ async fn take_lanes(
         AbortOnDropHandle::new(tokio::spawn(listen(context.db.clone(), keys::worker(me), registration, summons)));
     let mut collector: Option<AbortOnDropHandle<()>> = None;
     let (mut scanner, mut claimable) = (Scanner::default(), VecDeque::new());
+    // The lanes that it was summoned for while it ran them. They may have been opened again meanwhile.
+    let mut summoned_again = BTreeSet::new();
     let (mut scan_due, mut next_summons, mut collected) = (Instant::now(), Instant::now(), Instant::now());
     loop {
         while running.len() < MAX_LANES
@@ -117,6 +119,7 @@ async fn take_lanes(
             Some(joined) = tasks.join_next() => {
                 let (id, outcome) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
                 running.remove(&id);
+                claimable.extend(summoned_again.take(&id).filter(|_| outcome.is_ok()));
                 if let Err(error) = outcome {
                     tracing::warn!(%error, teardown = %id.teardown, "could not run a lane");
                     if !error.is_outage() {
@@ -129,7 +132,13 @@ async fn take_lanes(
             Some(summoned) = summons => match summoned {
                 Summoned::ToScan => false,
                 Summoned::ToTake(lanes) => {
-                    claimable.extend(lanes.into_iter().filter(|lane| !scanner.is_set_aside(lane)));
+                    for lane in lanes.into_iter().filter(|lane| !scanner.is_set_aside(lane)) {
+                        if running.contains(&lane) {
+                            summoned_again.insert(lane);
+                        } else {
+                            claimable.push_back(lane);
+                        }
+                    }
                     continue;
                 }
             },
