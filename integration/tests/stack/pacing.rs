@@ -81,9 +81,11 @@ async fn an_overload_is_shown_by_explain_and_by_the_metrics() {
     let mut refusal = Some(Reply::status(503));
     site.api.intercept(move |_| refusal.take().or(Some(Reply::status(204).after(Duration::from_secs(600)))));
     let address = format!("127.0.0.1:{}", free_port());
-    let mut worker = site.sandbox.spawn(STACK, &["worker", "--metrics", &address]);
+    let store = format!("sqlite://{}", site.sandbox.path(".state/winddown/store.db").display());
+    let mut worker =
+        site.sandbox.spawn(STACK, &["worker", "--allow", "http", "--metrics", &address, "--store", &store]);
     worker.wait_for_stderr("worker ready").await;
-    site.run(&["delete", "stack.yaml", "--yes", "--detach"]).await.success();
+    site.run(&["delete", "stack.yaml", "--yes", "--detach", "--store", &store]).await.success();
 
     assert_eq!(target_once(&site, "overloaded").await["limit"], 4);
     let explained = site.run(&["explain", "rows"]).await.success().stdout;

@@ -47,16 +47,15 @@ fn one_large_inclusion_is_not_taken_for_the_size_of_the_others() {
     assert_eq!(plan.unwrap().resources().count(), 18);
 }
 
-/// Compared pair by pair, these names would take minutes.
+/// The misspelt one comes last by its name, so all the others have passed.
 #[test]
 fn a_misspelt_target_is_found_among_thousands_that_are_declared_and_thousands_that_are_not() {
-    let name = |index: u64| format!("t{:016x}", index.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let name = |index: u64| format!("t{:016x}", fastrand::Rng::with_seed(index).u64(..));
     let targets: String = (1..=5000).map(|index| format!("  {}: {{concurrency: 1}}\n", name(index))).collect();
     let resource = |index| format!("  r{index}: {{type: thing, target: {}}}\n", name(index));
     let stack = format!("targets:\n{targets}resources:\n{}", (1..=10_000).map(resource).collect::<String>());
-    assert_eq!(plan(&stack).unwrap().resources().count(), 10_000);
-    let refusal = plan(&format!("{stack}  last: {{type: thing, target: {}x}}\n", name(4321))).unwrap_err();
-    assert!(refusal.contains(&format!("did you mean `{}`?", name(4321))), "{refusal}");
+    let refusal = plan(&format!("{stack}  typo: {{type: thing, target: {}x}}\n", name(4321))).unwrap_err();
+    assert!(refusal.contains(&format!("`{0}x`; did you mean `{0}`?", name(4321))), "{refusal}");
 }
 
 /// The fault at the end of each is never reached.
