@@ -60,6 +60,18 @@ async fn an_outage_that_began_as_an_overload_leaves_the_limit_as_it_was() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_target_that_turned_everyone_away_with_a_pause_is_tested_as_soon_as_that_ends() {
+    for seed in 0..6 {
+        let refusal = ResourceError::overloaded("429").with_retry_after(Some(seconds(1)));
+        let api = Api::new(seed, move |request| (request.at < millis(500)).then(|| refusal.clone()));
+        assert_eq!(work(20).run(seed, &api).await, []);
+        let rows = lock(&api.0);
+        let pause = rows.calls.windows(2).map(|pair| pair[1].0.at - pair[0].0.at).max().unwrap();
+        assert!((seconds(1)..millis(1040)).contains(&pause), "seed {seed}: {pause:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lone_resource_outlasts_a_server_that_cannot_be_reached() {
     let from_the_start =
         |seed| Api::new(seed, |request| (request.at < seconds(60)).then(|| ResourceError::unreachable("refused")));

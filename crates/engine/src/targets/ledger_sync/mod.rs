@@ -57,6 +57,8 @@ struct Known {
     overstays: bool,
     successes_to_grow: Option<u32>,
     is_down: bool,
+    /// It is down, and its next trial can be reserved only once a pause has ended.
+    trial_awaits_pause: bool,
     state: Option<TargetState>,
     published: Limits,
     /// This worker's key in the queue, and how many are ahead of it.
@@ -167,6 +169,7 @@ impl LedgerSync {
             || (wants_more && known.waiting.is_none())
             || (known.waiting.is_some() && state.demand() == 0)
             || can_grow
+            || (known.trial_awaits_pause && state.brake.pause_end().is_none())
             || if known.overstays {
                 !state.awaits_start()
             } else {

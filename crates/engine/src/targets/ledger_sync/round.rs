@@ -140,6 +140,7 @@ impl LedgerSync {
             successes_to_grow: adaptive.successes_to_grow(enforced.concurrency()),
             overstays: grant.decision.overstays && usable > 0,
             is_down: outage.is_some(),
+            trial_awaits_pause: outage.is_some() && usable > 0 && !view.ledger.health.pause(wall).is_zero(),
             state: self.known.state,
             published: grant.published,
             waiting,
