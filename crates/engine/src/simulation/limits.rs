@@ -5,7 +5,7 @@ use winddown_core::ResourceError;
 
 use super::api::Api;
 use super::rig::Rig;
-use super::work::{Work, millis, seconds, work};
+use super::work::{SEEDS, Work, millis, seconds, work};
 use crate::Limits;
 use crate::lock::lock;
 
@@ -104,4 +104,27 @@ async fn a_big_teardown_starves_no_small_one_in_its_own_worker_or_in_another() {
         let gone_at = lock(&api.0).gone_at[&501];
         assert!(gone_at < seconds(3) && api.peak(seconds(0)..seconds(600)) == 1, "{gone_at:?}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn workers_whose_start_times_passed_during_a_pause_do_not_all_start_at_its_end() {
+    for seed in SEEDS {
+        let mut refusal = Some(ResourceError::overloaded("429").with_retry_after(Some(seconds(30))));
+        let api = Api::new(seed, move |request| refusal.take_if(|_| request.is_delete && request.at > seconds(5)));
+        let limits = Limits::new().with_concurrency(48).with_start_interval(seconds(1));
+        assert_eq!(Work { limits, ..work(40).in_a_fleet() }.run(seed, &api).await, []);
+        let rows = lock(&api.0);
+        let deletes = Vec::from_iter(rows.calls.iter().filter(|(call, _)| call.is_delete).map(|(call, _)| call.at));
+        let shortest = deletes.windows(2).map(|pair| pair[1] - pair[0]).min().unwrap();
+        assert!(shortest > millis(850), "seed {seed}: {shortest:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_time_that_passed_while_the_limit_was_full_costs_no_further_wait() {
+    let api = Api::new(0, |_| None);
+    lock(&api.0).delete_time = seconds(15);
+    let limits = Limits::new().with_concurrency(1).with_start_interval(seconds(10));
+    assert_eq!(Work { limits, ..work(20) }.run(0, &api).await, []);
+    assert!(api.last_gone() < seconds(20 * 16), "{:?}", api.last_gone());
 }

@@ -16,6 +16,9 @@ use crate::plan::TargetIndex;
 
 /// A start time that was missed by more than this is dropped, so that missed ones cause no burst.
 const START_TOLERANCE: Duration = Duration::from_millis(25);
+/// The last one is dropped too if it is later than this and than a tenth of the rate's interval, as another worker's
+/// may be about to come.
+const LATEST_START: Duration = Duration::from_millis(100);
 
 /// What a gate tells a lane.
 pub(crate) enum Notice {
@@ -56,6 +59,10 @@ pub(super) struct GateState {
     /// Under a rate, the times at which attempts may start.
     pub starts: Option<VecDeque<Instant>>,
     pub last_start: Option<Instant>,
+    /// The ledger's next start, as this worker's last reservation left it.
+    pub reserved_until: Duration,
+    /// The last start time that it reserved has passed unused.
+    pub has_missed_start: bool,
     pub brake: Brake,
     pub is_local: bool,
 }
@@ -152,6 +159,11 @@ impl GateState {
             starts.pop_front();
         }
         let Some(start) = starts.pop_front_if(|start| *start <= now) else { return false };
+        let latest = LATEST_START.max(self.enforced.start_interval().unwrap_or_default() / 10);
+        if starts.is_empty() && now - start > latest {
+            self.has_missed_start = true;
+            return false;
+        }
         if now > start + START_TOLERANCE {
             // The rest move back by as much as this one was late, which keeps them apart.
             starts.iter_mut().for_each(|later| *later += now - start);

@@ -27,7 +27,10 @@ pub(super) fn reserve_starts(
     let (now, wall) = (Instant::now(), environment.wall());
     let latest = state.starts.as_ref().and_then(|starts| starts.back().copied()).or(state.last_start);
     let after_own = latest.map_or(Duration::ZERO, |latest| (latest + interval).saturating_duration_since(now));
-    let wait = ledger.next_start.saturating_sub(wall).min(winddown_core::Call::MAX_TIME).max(after_own);
+    // The time that a missed start took up is free again, unless somebody has reserved after it.
+    let is_free = state.has_missed_start && ledger.next_start == state.reserved_until;
+    let after_others = if is_free { Duration::ZERO } else { ledger.next_start.saturating_sub(wall) };
+    let wait = after_others.min(winddown_core::Call::MAX_TIME).max(after_own);
     ledger.next_start = wall + wait + interval * count;
     (0..count).map(|number| now + wait + interval * number).collect()
 }

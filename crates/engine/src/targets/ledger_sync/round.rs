@@ -157,6 +157,9 @@ impl LedgerSync {
             let late = grant.starts.first().map_or(Duration::ZERO, |first| now.saturating_duration_since(*first));
             let mut reserved = state.starts.take().filter(|_| usable > 0).unwrap_or_default();
             reserved.extend(grant.starts.iter().map(|start| *start + late));
+            if !grant.starts.is_empty() {
+                (state.reserved_until, state.has_missed_start) = (view.ledger.next_start, false);
+            }
             state.starts = enforced.start_interval().map(|_| reserved);
         });
         if outage.is_none() || self.gate.state().brake.trial.is_some() {
