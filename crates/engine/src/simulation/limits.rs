@@ -122,9 +122,11 @@ async fn workers_whose_start_times_passed_during_a_pause_do_not_all_start_at_its
 
 #[tokio::test(start_paused = true)]
 async fn a_start_time_that_passed_while_the_limit_was_full_costs_no_further_wait() {
-    let api = Api::new(0, |_| None);
-    lock(&api.0).delete_time = seconds(15);
-    let limits = Limits::new().with_concurrency(1).with_start_interval(seconds(10));
-    assert_eq!(Work { limits, ..work(20) }.run(0, &api).await, []);
-    assert!(api.last_gone() < seconds(20 * 16), "{:?}", api.last_gone());
+    for stacks in [1, 2] {
+        let api = Api::new(0, |_| None);
+        lock(&api.0).delete_time = seconds(15);
+        let limits = Limits::new().with_concurrency(1).with_start_interval(seconds(10));
+        assert_eq!(Work { limits, stacks, ..work(20) }.run_side_by_side(0, &api).await, []);
+        assert!(api.last_gone() < seconds(20 * 16), "{stacks} stacks: {:?}", api.last_gone());
+    }
 }

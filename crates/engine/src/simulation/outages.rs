@@ -154,6 +154,27 @@ async fn a_probe_tests_a_target_that_is_down_without_waiting_for_a_slow_rate() {
     assert!(api.count(|request, _| (seconds(700)..seconds(704)).contains(&request.at)) > 0);
 }
 
+#[tokio::test(start_paused = true)]
+async fn workers_that_take_turns_under_a_rate_notice_that_an_outage_has_ended() {
+    for (seed, interval) in [(0, millis(5)), (1, millis(300)), (2, seconds(2))] {
+        let api = with_outage(seed, &ResourceError::unreachable("502"));
+        let limits = Limits::new().with_concurrency(1).with_start_interval(interval);
+        let work = Work { limits, stacks: 3, timeout: seconds(120), ..work(30) };
+        assert_eq!(work.run_side_by_side(seed, &api).await.len(), 0, "{interval:?}");
+        assert!(api.count(|request, _| (OUTAGE.end..OUTAGE.end + seconds(6)).contains(&request.at)) > 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn under_a_rate_probes_that_stay_broken_leave_trials_to_the_rest() {
+    let is_refused = |at, row| at > seconds(25) && (at < seconds(40) || row < 40);
+    let api = Api::new(0, move |call| is_refused(call.at, call.row).then(|| ResourceError::unreachable("502")));
+    lock(&api.0).endless = 0..40;
+    let work = Work { timeout: seconds(300), limits: Limits::new().with_start_interval(millis(500)), ..work(100) };
+    assert_eq!(work.run(0, &api).await.len(), 40);
+    assert!(api.last_gone() < seconds(90), "{:?}", api.last_gone());
+}
+
 /// With an even number of lanes that take turns, every second trial goes to the same ones.
 #[tokio::test(start_paused = true)]
 async fn broken_resources_at_the_front_of_two_stacks_do_not_fail_those_behind() {

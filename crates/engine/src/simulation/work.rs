@@ -55,6 +55,16 @@ impl Work {
         self.run_on(&Rig::new(seed, api.clone())).await
     }
 
+    /// Runs each stack in a process of its own, so that they contend for the target whatever its limit.
+    pub(super) async fn run_side_by_side(self, seed: u64, api: &Api) -> Vec<Failure> {
+        let rig = Rig::new(seed, api.clone());
+        let tear_down = async |stack: usize| {
+            let plan = self.plan(&rig, stack, (stack..self.rows).step_by(self.stacks));
+            rig.engine().run(&plan).await.unwrap().failures
+        };
+        futures::future::join_all((0..self.stacks).map(tear_down)).await.concat()
+    }
+
     pub(super) async fn run_on(self, rig: &Rig) -> Vec<Failure> {
         let _workers: Vec<_> = (0..self.workers).map(|_| rig.worker()).collect();
         sleep(Duration::from_millis(20)).await;

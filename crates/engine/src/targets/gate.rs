@@ -119,9 +119,9 @@ impl GateState {
         }
     }
 
-    /// Whether it has reserved a start time that it still has a use for.
+    /// Whether it has reserved a start time that it still has a use for, or is to replace one that it missed.
     pub(super) fn awaits_start(&self) -> bool {
-        self.wanted > 0 && self.starts.as_ref().is_some_and(|starts| !starts.is_empty())
+        self.wanted > 0 && self.starts.as_ref().is_some_and(|starts| !starts.is_empty() || self.has_missed_start)
     }
 
     /// Whether a probe must borrow a place. Under a rate that would cost some delete its start. But only a worker
@@ -160,7 +160,8 @@ impl GateState {
         }
         let Some(start) = starts.pop_front_if(|start| *start <= now) else { return false };
         let latest = LATEST_START.max(self.enforced.start_interval().unwrap_or_default() / 10);
-        if starts.is_empty() && now - start > latest {
+        // A trial is the only call that anybody makes, and would pass to a probe while its start was replaced.
+        if starts.is_empty() && now - start > latest && self.brake.trial.is_none() {
             self.has_missed_start = true;
             return false;
         }

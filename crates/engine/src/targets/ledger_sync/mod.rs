@@ -171,7 +171,7 @@ impl LedgerSync {
             || can_grow
             || (known.trial_awaits_pause && state.brake.pause_end().is_none())
             || if known.overstays {
-                !state.awaits_start()
+                !state.awaits_start() || state.has_missed_start
             } else {
                 state.usable > 0 && starts_to_reserve(state, state.enforced) > 0
             }

@@ -102,7 +102,7 @@ impl LedgerSync {
         let is_draining = in_use > kept;
         let wants = if is_draining { 0 } else { demand.min(limit).saturating_sub(kept) };
         let (gained, waiting) = queue::serve(&self.db, &self.me, view, limit, wants).await?;
-        let starts = if kept + gained > 0 && !overstays {
+        let starts = if kept + gained > 0 && (!overstays || self.gate.state().has_missed_start) {
             reserve_starts(&self.db.environment, &self.gate.state(), &mut view.ledger, enforced)
         } else {
             Vec::new()
