@@ -206,6 +206,19 @@ async fn a_mapped_file_that_a_bind_mount_covers_holds_nothing() {
 }
 
 #[tokio::test]
+async fn a_mapped_file_is_not_looked_for_through_a_dead_mount_that_has_covered_it() {
+    in_namespaces(
+        r#"mkdir -p source/inner; cp $(ldd /bin/sh | grep -o '/\S*libc.so.6') source/inner
+           export OCF_RESKEY_device=$here/source OCF_RESKEY_fstype=none OCF_RESKEY_options=bind
+           shim start
+           hold 'export LD_LIBRARY_PATH="$data/inner"; exec sh -c "touch $here/ready; kill -STOP \$\$"'; holder=$!
+           data=$data/inner mount_fuse
+           last_wait=10 quickly; released; ended $holder"#,
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn a_path_inside_a_chroot_is_not_unmounted_outside_it() {
     in_namespaces(
         r#"mkdir outer; mount -t tmpfs outer outer; mount --make-shared outer

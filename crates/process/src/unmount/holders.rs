@@ -90,8 +90,9 @@ impl<'a> Scan<'a> {
         let row = self.deepest(path, |row| row.device == device)?;
         let table = self.own_table.get_or_init(|| Row::all("/proc/self").unwrap_or_default());
         let is_in_doubt = table.contains(row) && !above(table, path, device).all(|other| self.has(other.id));
-        let leads_to_it = || name.ends_with(b" (deleted)") || path.metadata().is_ok_and(|file| file.ino() == inode);
-        (!is_in_doubt || (!row.has_server() && leads_to_it())).then_some(row.id)
+        let leads_to_it =
+            || name.ends_with(b" (deleted)") || path.symlink_metadata().is_ok_and(|file| file.ino() == inode);
+        (!is_in_doubt || (self.deepest(path, Row::has_server).is_none() && leads_to_it())).then_some(row.id)
     }
 
     fn sockets(&self) -> &BTreeMap<PathBuf, BoundSocket> {
