@@ -8,7 +8,7 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
 use super::brake::Brake;
-use super::seat::{SeatNumber, SeatState};
+use super::wishes::Wishes;
 use crate::error::Error;
 use crate::lock::lock;
 use crate::plan::Limits;
@@ -30,6 +30,9 @@ pub(crate) enum Notice {
 }
 
 pub(crate) type NoticeSender = mpsc::UnboundedSender<Notice>;
+
+/// Tells a gate's lanes apart.
+pub(super) type SeatNumber = u64;
 
 pub(super) struct Gate {
     state: Mutex<GateState>,
@@ -65,6 +68,13 @@ pub(super) struct GateState {
     pub has_missed_start: bool,
     pub brake: Brake,
     pub is_local: bool,
+}
+
+pub(super) struct SeatState {
+    pub target: TargetIndex,
+    pub notices: NoticeSender,
+    pub limits: Limits,
+    pub wishes: Wishes<NoticeSender>,
 }
 
 /// One of the places that a target's limit counts. Dropping it gives it back.
@@ -177,9 +187,9 @@ impl GateState {
         while self.has_room() && self.take_start() {
             let Some(number) = self.turns.pop_front() else { return };
             let Some(seat) = self.seats.get_mut(&number) else { continue };
-            let borrower = seat.take_wish();
+            let borrower = seat.wishes.take();
             self.wanted -= 1;
-            self.turns.extend((seat.wishes() > 0).then_some(number));
+            self.turns.extend((seat.wishes.count() > 0).then_some(number));
             let (generation, trial) = (self.brake.generation, self.brake.trial.take());
             let slot = Slot { gate: Some(gate.clone()), generation, trial, target: seat.target, seat: number };
             match borrower.as_ref().unwrap_or(&seat.notices).send(Notice::Slot(slot)).map_err(|unsent| unsent.0) {

@@ -17,6 +17,7 @@ mod rate;
 mod seat;
 mod status;
 mod view;
+mod wishes;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

@@ -7,9 +7,9 @@ use tokio::time::Instant;
 use winddown_core::{ErrorClass, ResourceError};
 
 use super::brake::Trial;
-use super::gate::{Gate, Slot};
+use super::gate::{Gate, SeatNumber, Slot};
 use super::health::LONGEST_PAUSE;
-use super::seat::{Loan, SeatNumber};
+use super::seat::Loan;
 use crate::plan::TargetIndex;
 use crate::stored::log::bounded_cause;
 use crate::time::sleep_until;
